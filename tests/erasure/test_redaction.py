@@ -118,3 +118,29 @@ def test_a_replayed_log_is_all_duplicates(store, tmp_path):
     log.unlink()
     assert (again.accepted, again.duplicates) == (0, 2)
     assert files_with(store, ANN) == []
+
+
+def test_a_word_typed_in_a_names_quotes_leaves_text_error_and_shape(store, tmp_path):
+    def log(*rows):
+        file = tmp_path / "history.csv"
+        pl.DataFrame(rows, ["query_text", "status"], orient="row").with_columns(
+            query_id="query_text",
+            user=pl.lit("dana"),
+            start_time=pl.lit("2026-01-01T12:00:00Z"),
+        ).with_columns(pl.col("query_id").hash()).write_csv(file)
+        ingest(store, "sql", [file], ReadOptions(dialect="postgres"))
+        file.unlink()
+
+    subject = [Identifier("octocat", frozenset({"actor"}))]
+    log(
+        ('select n from events e where e.actor = "octocat"', "ok"),
+        ('select n from events where actor in ("bob", "octocat")', "failed"),
+        ('update events set actor = "octocat"', "failed"),
+    )
+    store.merge(STATEMENTS, statement("1").with_columns(error=pl.lit('column "octocat" not found')))
+    assert count(store, subject) == redact(store, subject) == {"statements": 4, "shapes": 3}
+    log(('select 1 from events where "octocat" = actor', "failed"))
+    assert files_with(store, "octocat") == []
+
+    log(("select octocat from stickers where actor = 'x' and octocat > 1", "ok"))
+    assert redact(store, subject) == {}

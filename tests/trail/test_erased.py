@@ -53,6 +53,8 @@ select ann /* for «ann» */ from t -- «ann»'s request, «ann@example.com».
 select '{"n": "«Jos\u00e9»", "m": "a\n«ann»"}', '«José»', 'Josée', '«+4930123»', 4930123
 select '«A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11»'::uuid, '«erased»'
 copy t to 's3://b/«ann%40example.com»/«ann@example.com».csv'
+select "ann" from t where customer_id = "«ann»" or customer_id in ("bob", "«ann»") or n = "ann"
+select 1 where customer_id = "ann".id or customer_id = t."ann" or "«ann»" = "customer_id"
 select ann from t where note = 'cut short by «ann»
 select 2, '2' from t where customer_id = «2» and n = 2 and other_customer_id = 2 limit 2
 select 1 where c."CUSTOMER_ID"='«2»' or «2» = c.customer_id or '«02»'::int = "customer_id"

@@ -32,6 +32,8 @@ _NAMES = re.compile(r"""[\w\s."`\\]+(?:,[\w\s."`\\]+)+""")
 _NEXT_ROW = re.compile(r"\s*,?\s*(?:row\s*)?\(", re.IGNORECASE)
 _NUMBERED = re.compile(r"\$(\d+) = ('(?:[^']|'')*'?|[^,]*)")
 _BEFORE_PARAMETERS = re.compile(r"(?is)\s*execute\b(?:'[^']*'|[^'])*?\busing\b|\s*\[|")
+_QUOTED = re.compile(r'(?<!\.)"[\w.]+"(?!\.)')
+_EQUATED = re.compile(r'\{"name":\[("[^]]*")\][^{}]*?"equals":\[("[^]]*")\]')
 _QUESTION = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(\?)")
 
 
@@ -48,6 +50,24 @@ def compared(text: str, columns: tuple[str, ...]) -> set[Span]:
         if operand := _CELL.fullmatch(text, *cell):
             found.add(operand.span("value"))
     return found
+
+
+def quoted_as_names(text: str, columns: tuple[str, ...], words: list[Span]) -> list[Span]:
+    """The words that stand for one of `columns` in a name's quotes, as in `actor = "ann"`."""
+    quoted = [(start, end) for start, end in words if _QUOTED.match(text, max(start - 1, 0))]
+    digits = list(text if quoted else "")
+    for start, end in quoted:
+        digits[start:end] = "0" * (end - start)
+    return list(compared("".join(digits), columns).intersection(quoted))
+
+
+def equated(shape: str, columns: tuple[str, ...], start: int, end: int) -> bool:
+    """Whether a shape, as JSON, has this word as a bare name that one of `columns` must equal."""
+    ref = _EQUATED.match(shape, max(shape.rfind("{", 0, start), 0))
+    return ref is not None and any(
+        ref.span(word) == (start - 1, end + 1) and ref[key].split('"')[-2].lower() in columns
+        for word, key in ((1, 2), (2, 1))
+    )
 
 
 def bound(text: str, columns: tuple[str, ...], parameters: str) -> set[Span]:

@@ -26,6 +26,7 @@ _NO_BACKSLASHES = {"postgres", "duckdb", "trino", "presto", "athena", "oracle", 
 _DOUBLE_QUOTED_STRINGS = {"bigquery", "databricks", "spark", "hive", "mysql"}
 _BACKSLASHES = _DOUBLE_QUOTED_STRINGS | {"snowflake", "redshift"}
 _OBJECT = re.compile(r"""(?i)\b(?:column|relation|table|schema|identifier) \\*["'`]$""")
+_ABSENT = re.compile(r"""\\*["'`] (?:does not exist|not found|cannot be resolved)""")
 _SEGMENT_END = re.compile(rf'[/"]|{EXTENSION}')
 
 
@@ -44,7 +45,9 @@ def value_test(text: str, context: Context, platform: str) -> ValueTest:
             (text[start - 1] in "/=" or text[start - 1] + text[end : end + 1] == '"/')
             and bool(_SEGMENT_END.match(text, end))
         )
-    return lambda start, _: not _OBJECT.search(text[max(0, start - 16) : start])
+    return lambda start, end: (
+        not _OBJECT.search(text[max(0, start - 16) : start]) or bool(_ABSENT.match(text, end))
+    )
 
 
 @cache

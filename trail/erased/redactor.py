@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from trail.digests import Digester
-from trail.erased.comparisons import bound, compared
+from trail.erased.comparisons import bound, compared, equated, quoted_as_names
 from trail.erased.contexts import Context, ValueTest, value_test
 from trail.erased.register import Fingerprint, registered
 from trail.erased.spelling import (
@@ -25,7 +25,7 @@ from trail.erased.spelling import (
     meaning,
     readings,
 )
-from trail.facts import FactTable
+from trail.facts import SHAPES, STATEMENTS, FactTable
 from trail.names import platform_of
 
 ERASED = "[erased]"
@@ -43,6 +43,9 @@ _NAME = re.compile(r"\w+(?:\.\w+)*")
 _NUMBER = re.compile(NUMBER)
 _MARKER = re.compile(r"\[erased(?: [0-9a-f]{12})?\]")
 _JSON_KEY = re.compile(r'(\\*"+)\s*:\s*(?:\[[^][]*)?$')
+_MISQUOTED = (pl.col("status") == "failed") & pl.col("text").str.contains(
+    f'"{ERASED}"', literal=True
+)
 
 Edit = tuple[int, int, str]
 
@@ -65,6 +68,8 @@ class Redactor:
         """Of the anchors, by joiner; None stands for numbers."""
         self._numbers: dict[tuple[str, ...], set[str]] = defaultdict(set)
         """Digests, by the columns that they are keys of."""
+        self._misquoted: set[int] = set()
+        """The shapes of failed statements, seen so far, that had a value in a name's quotes."""
         self._anchors = {each.anchor for each in erased}
         for each in sorted(erased):
             if not each.number:
@@ -84,12 +89,17 @@ class Redactor:
                 statement=pl.col("text") if name == "parameters" else pl.lit(""),
                 origin=pl.col("origin") if "origin" in rows.columns else pl.lit(""),
                 path=pl.col("path") if name == "content" else pl.lit(""),
+                misquoted=pl.col("key").is_in(self._misquoted) if table is SHAPES else False,
             )
             redacted = [
-                self._text(text, _context(name, path), platform_of(origin), statement)
-                for text, statement, origin, path in cases.fill_null("").iter_rows()
+                self._text(text, _context(name, path), platform_of(origin), statement, misquoted)
+                for text, statement, origin, path, misquoted in cases.fill_null("").iter_rows()
             ]
             rows = rows.with_columns(rows[name].clone().scatter(suspects, redacted))
+        if table is STATEMENTS:
+            self._misquoted.update(
+                rows.lazy().filter(_MISQUOTED).select("shape_id").collect()[:, 0]
+            )
         return rows
 
     def _suspects(self, rows: pl.DataFrame, name: str) -> pl.Series:
@@ -131,10 +141,12 @@ class Redactor:
         ]
         return candidates.filter(item.is_in(pl.Series(hits, dtype=pl.String).implode()))["row"]
 
-    def _text(self, text: str, context: Context, platform: str, statement: str) -> str:
+    def _text(
+        self, text: str, context: Context, platform: str, statement: str, misquoted: bool
+    ) -> str:
         is_value = value_test(text, context, platform)
         edits = [
-            *self._words(text, context, is_value),
+            *self._words(text, context, is_value, misquoted),
             *self._keys(text, context, is_value, statement),
         ]
         edits += [(*marker.span(), marker[0]) for marker in _MARKER.finditer(text)]
@@ -145,10 +157,22 @@ class Redactor:
             done = max(done, end)
         return "".join(parts) + text[done:]
 
-    def _words(self, text: str, context: Context, is_value: ValueTest) -> Iterator[Edit]:
+    def _words(
+        self, text: str, context: Context, is_value: ValueTest, misquoted: bool
+    ) -> Iterator[Edit]:
+        names: dict[tuple[str, ...], list[Span]] = defaultdict(list)
         for (start, end), value, known in self._occurrences(text) if self._by_anchor else ():
             if not _NAME.fullmatch(value) or is_value(start, end):
                 yield start, end, _marker(context, known.digest)
+            elif context is Context.SQL:
+                names[known.columns].append((start, end))
+            elif context is Context.NAMES and (
+                equated(text, known.columns, start, end)
+                or (misquoted and text[start - 2 : end + 2] == f'["{value}"]')
+            ):
+                yield start, end, ERASED
+        for columns, words in names.items():
+            yield from ((*word, ERASED) for word in quoted_as_names(text, columns, words))
 
     def _occurrences(self, text: str) -> Iterator[tuple[Span, str, Fingerprint]]:
         for reading in readings(text):
