@@ -12,6 +12,7 @@ from governance.grants.model import (
     nearest,
 )
 from governance.grants.postgres import statements
+from governance.grants.postgres.guard import guard_changes
 from governance.grants.postgres.state import Privilege, State
 from governance.grants.postgres.statements import statement
 from governance.grants.resolve import Declared
@@ -78,6 +79,7 @@ class Comparison:
             create = statement("CREATE SCHEMA {}", schema)
             yield Change("create", None, None, schema, "holds masked views", create)
         yield from self._records()
+        yield from self._guard()
         for view, table in self._views.items():
             types, hidden = state.catalog.tables[table].columns, self._declared.masked[table]
             shown = {(table, column, view, column) for column in types if column not in hidden}
@@ -97,6 +99,19 @@ class Comparison:
             if columns != self._state.records.get(schema):
                 text = statements.record(schema, columns)
                 yield Change("mask", None, None, schema, "lists the masked columns", text)
+
+    def _guard(self) -> Iterator[Change]:
+        state, schema = self._state, min((view[1] for view in self._views), default=None)
+        for change in guard_changes(self._declared, state, schema):
+            if state.accounts[state.user].superuser:
+                yield change
+            elif state.guard:
+                yield change._replace(action="manual", reason="only a superuser can update it")
+            else:
+                self._notes.append(
+                    "dbt's own `grants` on a masked model expose it until the next apply. A "
+                    "superuser's apply adds an event trigger that prevents this."
+                )
 
     def _wanted(self) -> dict[Privilege, str]:
         wanted: dict[Privilege, str] = {}

@@ -14,6 +14,7 @@ from trail.names import Name
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 RECORD = "Columns masked by audit grants: "
+GUARD = "audit_grants_guard"
 
 _SCHEMAS = """
 SELECT oid, nspname, nspowner, nspacl FROM pg_namespace
@@ -95,6 +96,11 @@ SELECT p.oid::regprocedure::text, array(
 FROM pg_proc p JOIN ({_SCHEMAS}) n ON n.oid = pronamespace
 WHERE prosecdef AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype) ORDER BY 1
 """
+_GUARD = f"""
+SELECT nspname, CASE evtenabled WHEN 'D' THEN '' ELSE prosrc END
+FROM pg_event_trigger JOIN pg_proc p ON p.oid = evtfoid JOIN pg_namespace n ON n.oid = pronamespace
+WHERE evtname = '{GUARD}'
+"""
 _COMMENTS = f"SELECT nspname, obj_description(oid, 'pg_namespace') FROM ({_SCHEMAS}) n"
 _KINDS = {"v": "view", "m": "materialized view"}
 
@@ -140,6 +146,8 @@ class State:
     """Functions that run as their owner, and who may call them."""
     records: Mapping[str, dict[str, list[str]]]
     """For each schema of masked views, the columns that the last apply masked, by table."""
+    guard: tuple[str, str] | None
+    """The schema and body of the event trigger's function."""
 
 
 def read_state(connection: Connection) -> State:
@@ -204,4 +212,5 @@ def read_state(connection: Connection) -> State:
         tuple((row[:2], row[2:]) for row in rows(_SEQUENCES)),
         dict(rows(_DEFINERS)),
         records,
+        next(iter(rows(_GUARD)), None),
     )

@@ -24,7 +24,7 @@ CARRIERS = {
 }
 
 
-def dbt_run(site):
+def dbt_run(site, **config):
     project = site.folder / "dbt"
     (project / "models").mkdir(parents=True, exist_ok=True)
     for name, text in MODELS.items():
@@ -33,7 +33,7 @@ def dbt_run(site):
     output |= {"user": "postgres", "password": "", "dbname": site.database, "schema": "marts"}
     (project / "profiles.yml").write_text(json.dumps({"p": {"outputs": {"default": output}}}))
     (project / "dbt_project.yml").write_text(
-        "{name: shop, profile: p, models: {+materialized: table}}"
+        json.dumps({"name": "shop", "profile": "p", "models": {"+materialized": "table", **config}})
     )
     done = subprocess.run(
         [Path(sys.executable).with_name("dbt"), "run"],
@@ -47,8 +47,8 @@ def dbt_run(site):
 
 
 def test_masks_hold_after_a_dbt_rebuild(site):
-    for _ in range(2):
-        dbt_run(site)
+    for readers in ([], ["analytics_reader", "public"]):
+        dbt_run(site, grants={"select": readers})
         assert site.leaks("analyst") == site.leaks("loader") == set()
         assert len(site.apply())
         assert site.leaks("analyst") == site.leaks("loader") == set()
