@@ -4,6 +4,7 @@ A family imports only Typer and `options` at its top, and the rest inside the co
 it, because imports are most of a quick command's time.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -82,6 +83,10 @@ def _hand_down_options(group: TyperGroup) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    # Polars gives freed memory back after half a second, and a bulk job then pages it all in again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
+    # Arrow imports NumPy, whose BLAS threads would spin at the start and never be used.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     invocation = Invocation()
     try:
         build_commands().main(arguments, prog_name="audit", obj=invocation)

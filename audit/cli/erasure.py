@@ -77,12 +77,13 @@ def erase(
         subjects += read_subjects(from_file, column, settings.erasure)
     if not subjects:
         raise RequestError("name who is to be erased, with --subject or --from-file")
-    if publish and (received or approve_large):
-        raise RequestError("--received and --approve-large cannot be sent with --publish")
+    if publish and approve_large:
+        raise RequestError("--approve-large cannot be sent with --publish")
     if publish and yes:
-        from erasure.consumer.publishing import publish as send
+        from erasure.consumer import publishing
 
-        show_rows([{"id": each} for each in send(settings, subjects, kind, operator)], format)
+        sent = publishing.publish(settings, subjects, kind, operator, received_at(received))
+        show_rows([{"id": each} for each in sent], format, [publishing.what_follows(settings)])
         return
     report = service.erase(
         settings,
