@@ -48,7 +48,8 @@ def consume(
     Several consumers share the work. A request that is neither signed nor guarded by ACLs is only
     planned, and waits for `audit erasure approve`.
 
-    With --once, exits with 1 if anything went to the dead letters or a request is still open.
+    With --once, exits with 1 if a message went to the dead letters or expired unread, or if a
+    request is still open.
     """
     from audit.live import until_signalled
 
@@ -61,7 +62,8 @@ def consume(
             return
         counts = catch_up(settings_of(context), stop, only)
     show_rows([counts], format)
-    raise typer.Exit(int(bool(counts["dead_letters"] or counts["open_requests"] or stop.is_set())))
+    amiss = any(counts[name] for name in ("dead_letters", "expired", "open_requests"))
+    raise typer.Exit(int(amiss or stop.is_set()))
 
 
 @app.command()

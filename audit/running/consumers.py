@@ -43,7 +43,9 @@ def catch_up(settings: Settings, stop: Event, only: Only = None) -> dict[str, in
         consumed = consume_events(settings, stop, once=True)
     if only != "events":
         worker = Worker(settings)
-        consumed.dead_letters += receive_requests(settings, stop, worker.wake, once=True)
+        lost = receive_requests(settings, stop, worker.wake, once=True)
+        consumed.dead_letters += lost.dead_letters
+        consumed.expired += lost.expired
         worker.run(stop, once=True)
         _warn_of_retention(settings)
         unfinished = sum(not request.closed for request in RequestBook(settings.store).all())

@@ -17,6 +17,7 @@ def publish(
     subjects: Sequence[str],
     subject_type: str | None = None,
     operator: str | None = None,
+    received: datetime | None = None,
 ) -> list[str]:
     """One request for each subject, signed if there is a key. Returns their ids."""
     kafka = kafka_of(settings)
@@ -27,7 +28,7 @@ def publish(
             request_id=uuid4().hex,
             subject=subject,
             subject_type=subject_type,
-            requested_at=datetime.now(UTC),
+            requested_at=received or datetime.now(UTC),
             requested_by=operator_name(operator),
         )
         for subject in checked_subjects(subjects)
@@ -35,6 +36,17 @@ def publish(
     with Sender(kafka) as sender:
         sender.send([_message(kafka, request) for request in requests])
     return [request.request_id for request in requests]
+
+
+def what_follows(settings: Settings) -> str:
+    """What the sender of a request should expect."""
+    kafka = kafka_of(settings)
+    if kafka.signing_key or kafka.acls_guard_requests:
+        return "Sent. `audit consume` or `audit run` carries it out: see `audit erasure list`."
+    return (
+        "Sent unsigned, since kafka.signing_key is not set. The consumer will only plan it: "
+        "nothing is erased until `audit erasure approve ID --yes`."
+    )
 
 
 def _message(kafka: KafkaSettings, request: ErasureRequest) -> Message:

@@ -11,6 +11,7 @@ from erasure.consumer.messages import SIGNATURE_HEADER, read_request, why_untrus
 from erasure.requests import RequestError, submit
 from ingest.streams.clients import kafka_of
 from ingest.streams.dead_letters import header, record_unread, send_dead_letters
+from ingest.streams.events import Consumed
 from ingest.streams.sender import Sender
 from ingest.streams.subscription import Subscription
 from trail.health import Health
@@ -21,12 +22,11 @@ _log = logging.getLogger("audit")
 
 def receive_requests(
     settings: Settings, stop: Event, on_recorded: Callable[[], None], *, once: bool = False
-) -> int:
-    """Returns how many messages went to the dead letters."""
-    kafka, refused = kafka_of(settings), 0
+) -> Consumed:
+    """Counts only the messages that gave no request."""
+    kafka, lost = kafka_of(settings), Consumed()
 
     def handle(messages: list[ConsumerRecord]) -> None:
-        nonlocal refused
         unreadable = []
         for message in messages:
             try:
@@ -36,15 +36,15 @@ def receive_requests(
         on_recorded()
         record_unread(settings, unreadable)
         send_dead_letters(sender, unreadable)
-        refused += len(unreadable)
+        lost.dead_letters += len(unreadable)
 
     with (
         Health(settings.store, "erasure requests", several=True) as health,
         Sender(kafka) as sender,
     ):
         group, topics = kafka.group("erasure"), [kafka.topic("erasure_requests")]
-        Subscription(settings, group, topics, handle).follow(health, stop, once=once)
-    return refused
+        lost.expired = Subscription(settings, group, topics, handle).follow(health, stop, once=once)
+    return lost
 
 
 def _record(settings: Settings, message: ConsumerRecord) -> None:

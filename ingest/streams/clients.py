@@ -4,13 +4,15 @@ import logging
 import re
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
+from ingest.streams.bounded import Bounded, within
 from trail.errors import AuditError, SettingsError
 from trail.settings import Settings
 from trail.settings.kafka import KafkaSettings, Tls
@@ -19,7 +21,10 @@ T = TypeVar("T")
 
 PATIENCE_MS = 10_000
 """How long a broker may be silent before that counts as an outage."""
+CALL_SECONDS = 25
+"""The limit on any one call. Longer, since kafka-python's own timeouts say more."""
 CLOSING_SECONDS = 1
+_HANGING_UP_SECONDS = 5
 _FAILURE = re.compile(r"Bootstrap connection to \S+ failed: (?:Kafka\w+: )?(.*) \(backoff .*")
 _HUNG_UP = "; a broker hangs up when authentication fails, so check kafka.sasl and kafka.tls"
 
@@ -44,11 +49,22 @@ def broker_errors(kafka: KafkaSettings) -> Iterator[None]:
 
 @contextmanager
 def administering(kafka: KafkaSettings) -> Iterator[KafkaAdminClient]:
-    with broker_errors(kafka), _connect(KafkaAdminClient, kafka) as admin:
-        yield admin
+    admin = _connect(KafkaAdminClient, kafka)
+    try:
+        with broker_errors(kafka):
+            yield Bounded(admin, CALL_SECONDS)
+    finally:
+        hang_up(admin.close)
+
+
+def hang_up(close: Callable[[], object]) -> None:
+    """Nothing depends on a clean goodbye, so its failure hides neither a result nor an error."""
+    with suppress(KafkaError, RuntimeError):
+        within(_HANGING_UP_SECONDS, close)
 
 
 def open_producer(kafka: KafkaSettings) -> KafkaProducer:
+    """Not `Bounded`, since it is called for each message: its user bounds a whole batch."""
     return _connect(
         KafkaProducer,
         kafka,
@@ -64,22 +80,29 @@ def open_producer(kafka: KafkaSettings) -> KafkaProducer:
     )
 
 
-def open_consumer(kafka: KafkaSettings, group: str) -> KafkaConsumer:
+@contextmanager
+def consuming(kafka: KafkaSettings, group: str) -> Iterator[KafkaConsumer]:
     session_ms = int(kafka.session_timeout.total_seconds() * 1000)
-    return _connect(
+    consumer = _connect(
         KafkaConsumer,
         kafka,
         group_id=group,
         allow_auto_create_topics=False,
         metrics_enabled=False,
         enable_auto_commit=False,
-        auto_offset_reset="earliest",
+        auto_offset_reset="none",  # Any other passes over expired messages without a word.
         isolation_level="read_committed",
         session_timeout_ms=session_ms,
         heartbeat_interval_ms=min(session_ms // 4, 3000),
         max_poll_interval_ms=int(kafka.max_poll_interval.total_seconds() * 1000),
         max_poll_records=5000,
+        fetch_max_wait_ms=200,  # Any other request to that broker queues behind a fetch.
     )
+    try:
+        with broker_errors(kafka):
+            yield Bounded(consumer, CALL_SECONDS)
+    finally:
+        hang_up(partial(consumer.close, autocommit=False, timeout_ms=CLOSING_SECONDS * 1000))
 
 
 class _Refusals(logging.Handler):
@@ -102,12 +125,13 @@ def _connect(client: Callable[..., T], kafka: KafkaSettings, **options: Any) -> 
         def network(**config: Any) -> KafkaNetClient:
             # A client that fails to start leaves this one's thread and sockets behind.
             made = KafkaNetClient(**config)
-            unconnected.callback(made.close)
+            unconnected.callback(hang_up, made.close)
             return made
 
         _refusals.latest = ""
+        start = partial(client, kafka_client=network, **_connection(kafka), **options)
         try:
-            connected = client(kafka_client=network, **_connection(kafka), **options)
+            connected = within(CALL_SECONDS, start)
         except KafkaError as error:
             raise BrokerError(
                 f"cannot connect to Kafka at {','.join(kafka.servers)}: {_refusals.latest or error}"

@@ -1,7 +1,7 @@
 """Where messages go that cannot be read, so that the stream goes on and nothing is hidden."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from kafka import TopicPartition
@@ -58,14 +58,11 @@ def record_unread(settings: Settings, unreadable: Sequence[tuple[ConsumerRecord,
     _reject(settings, [(m.topic, m.partition, m.offset, cause) for m, cause in unreadable])
 
 
-def record_expired(settings: Settings, gaps: Mapping[TopicPartition, range]) -> None:
-    """List what the broker deleted while no consumer ran."""
-    rows = []
-    for (topic, partition), offsets in gaps.items():
-        cause = f"offsets {offsets[0]} to {offsets[-1]} were deleted with no record of being read"
-        _log.error("%s, partition %d: %s", topic, partition, cause)
-        rows.append((topic, partition, offsets[0], cause))
-    _reject(settings, rows)
+def record_expired(settings: Settings, lost: TopicPartition, offsets: range) -> None:
+    """List what the broker deleted while the consumers were stopped, stalled or behind."""
+    cause = f"offsets {offsets[0]} to {offsets[-1]} were deleted with no record of being read"
+    _reject(settings, [(lost.topic, lost.partition, offsets[0], cause)])
+    _log.error("%s, partition %d: %s", lost.topic, lost.partition, cause)
 
 
 def _reject(settings: Settings, found: Sequence[tuple[str, int, int, str]]) -> None:

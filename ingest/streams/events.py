@@ -24,6 +24,7 @@ class Consumed:
     accepted: int = 0
     duplicates: int = 0
     dead_letters: int = 0
+    expired: int = 0
 
 
 def consume_events(settings: Settings, stop: Event, *, once: bool = False) -> Consumed:
@@ -57,7 +58,7 @@ def consume_events(settings: Settings, stop: Event, *, once: bool = False) -> Co
     ):
         topics = [kafka.topic(role) for role in EVENT_ROLES]
         subscription = Subscription(settings, kafka.group("events"), topics, handle)
-        subscription.follow(health, stop, once=once)
+        consumed.expired = subscription.follow(health, stop, once=once)
     return consumed
 
 

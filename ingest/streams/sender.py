@@ -1,14 +1,22 @@
 """Put messages on topics, and return only once the broker has them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from threading import Lock
 from typing import NamedTuple, Self
 
 from kafka import KafkaProducer
-from kafka.errors import KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
+from kafka.errors import KafkaError, MessageSizeTooLargeError
 
-from ingest.streams.clients import CLOSING_SECONDS, administering, broker_errors, open_producer
+from ingest.streams.bounded import within
+from ingest.streams.clients import (
+    CALL_SECONDS,
+    CLOSING_SECONDS,
+    administering,
+    broker_errors,
+    hang_up,
+    open_producer,
+)
 from ingest.streams.topics import missing_topic
 from trail.settings.kafka import KafkaSettings, Role
 
@@ -44,15 +52,15 @@ class Sender:
         topics = {role: self.kafka.topic(role) for role in {each.role for each in messages}}
         with broker_errors(self.kafka):
             producer = self._connected(set(topics.values()))
+            too_large: list[int] = []
             try:
-                return [
-                    start + place
-                    for start in range(0, len(messages), _AT_ONCE)
-                    for place in _deliver(producer, topics, messages[start : start + _AT_ONCE])
-                ]
+                for start in range(0, len(messages), _AT_ONCE):
+                    batch = partial(_deliver, producer, topics, messages[start : start + _AT_ONCE])
+                    too_large += [start + place for place in within(3 * CALL_SECONDS, batch)]
             except KafkaError:
                 self._discard(producer)  # Some failures leave an idempotent producer unusable.
                 raise
+            return too_large
 
     def _connected(self, topics: set[str]) -> KafkaProducer:
         with self._turn:
@@ -69,8 +77,7 @@ class Sender:
             if producer is None or producer is not self._producer:
                 return
             self._producer, self._topics = None, set()
-        with suppress(KafkaTimeoutError):
-            producer.close(CLOSING_SECONDS)
+        hang_up(partial(producer.close, CLOSING_SECONDS))
 
 
 def _deliver(
@@ -83,7 +90,7 @@ def _deliver(
         except MessageSizeTooLargeError:
             too_large.append(place)
     # Longer than the producer's own limit, since it cannot be closed while it holds messages.
-    producer.flush(2 * producer.config["delivery_timeout_ms"] / 1000)
+    producer.flush(2 * CALL_SECONDS)
     for place, delivery in deliveries.items():
         try:
             delivery.get(CLOSING_SECONDS)

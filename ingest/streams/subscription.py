@@ -5,7 +5,7 @@ slow or failing handler never costs the consumer its place in the group.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,9 +14,17 @@ from threading import Event
 
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
+from kafka.errors import (
+    CommitFailedError,
+    KafkaTimeoutError,
+    LogTruncationError,
+    NoOffsetForPartitionError,
+    OffsetOutOfRangeError,
+    RebalanceInProgressError,
+)
+from kafka.structs import MemberState
 
-from ingest.streams.clients import CLOSING_SECONDS, broker_errors, kafka_of, open_consumer
+from ingest.streams.clients import CALL_SECONDS, consuming, kafka_of
 from ingest.streams.dead_letters import record_expired
 from ingest.streams.offsets import Offsets
 from ingest.streams.topics import missing_topic
@@ -25,7 +33,7 @@ from trail.settings import Settings
 
 MOST_MESSAGES = 50_000
 MOST_BYTES = 64 << 20
-_GATHERING_SECONDS = 0.5  # Between batches that are not full, since each is a commit.
+_GATHERING_SECONDS = 0.25  # Between batches that are not full, since each is a commit.
 _POLL_MS = 50
 _CHECK_SECONDS = 2
 TRIES_ONCE = 3
@@ -39,28 +47,31 @@ class Subscription:
     handle: Callable[[list[ConsumerRecord]], None]
     """Returns once the messages are durable. It may get a message again, and raises in outages."""
 
-    def follow(self, health: Health, stop: Event, *, once: bool = False) -> None:
-        """Until `stop`; with `once`, until the group has handled what the topics hold now."""
-        kafka, tries = kafka_of(self.settings), TRIES_ONCE if once else None
+    def follow(self, health: Health, stop: Event, *, once: bool = False) -> int:
+        """Until `stop`; with `once`, until the group has handled what the topics hold now.
+
+        Returns how many offsets the broker had deleted before they were read.
+        """
+        kafka, tries, expired = kafka_of(self.settings), TRIES_ONCE if once else None, 0
+        # A rebalance waits for a member that died until its session ends.
+        patience = kafka.session_timeout.total_seconds() + CALL_SECONDS
 
         def handle(messages: list[ConsumerRecord]) -> None:
             health.retry(partial(self.handle, messages), stop, tries)
 
+        def report(partition: TopicPartition, offsets: range) -> None:
+            nonlocal expired
+            record_expired(self.settings, partition, offsets)
+            expired += len(offsets)
+
         def read() -> None:
-            consumer = open_consumer(kafka, self.group)
-            try:
-                with broker_errors(kafka), ThreadPoolExecutor(1) as handler:
-                    reading = _Reading(
-                        consumer, self.topics, lambda batch: handler.submit(handle, batch)
-                    )
-                    record_expired(self.settings, reading.expired())
-                    reading.run(health, stop, once)
-            finally:
-                with suppress(KafkaError):
-                    consumer.close(autocommit=False, timeout_ms=CLOSING_SECONDS * 1000)
+            with ThreadPoolExecutor(1) as handler, consuming(kafka, self.group) as consumer:
+                reading = _Reading(consumer, self.topics, partial(handler.submit, handle), report)
+                reading.run(health, stop, patience, once)
 
         with suppress(StoppedError):
             health.retry(read, stop, tries)
+        return expired
 
 
 @dataclass
@@ -86,8 +97,11 @@ class _Reading:
         consumer: KafkaConsumer,
         topics: Sequence[str],
         submit: Callable[[list[ConsumerRecord]], Future[None]],
+        report_expired: Callable[[TopicPartition, range], None],
     ) -> None:
-        self._consumer, self._submit = consumer, submit
+        self._consumer, self._submit, self._report_expired = consumer, submit, report_expired
+        # Before the metadata is fetched, or its arrival would start a second rebalance: see `run`.
+        consumer.subscribe(list(topics))
         if missing := set(topics) - consumer.topics():
             raise missing_topic(min(missing))
         self._partitions = [
@@ -98,46 +112,78 @@ class _Reading:
         self._gathered = _Gathered()
         self._handling: tuple[Future[None], Offsets] | None = None
         self._handled: Offsets = {}
-        consumer.subscribe(list(topics))
+        self._paused = False
+        self._next_batch = self._next_check = 0.0
 
-    def expired(self) -> dict[TopicPartition, range]:
-        # In this order, since handled requests are deleted right after their commit.
-        return {
-            partition: range(read, first)
-            for partition, first in self._consumer.beginning_offsets(self._partitions).items()
-            if (read := self._consumer.committed(partition) or 0) < first
-        }
+    def run(self, health: Health, stop: Event, patience: float, once: bool) -> None:
+        """A consumer can stall while every call returns, so its progress has a limit too.
 
-    def run(self, health: Health, stop: Event, once: bool) -> None:
-        ends = self._consumer.end_offsets(self._partitions)
-        next_batch = next_check = 0.0
+        For one, kafka-python 3.0 never finishes a rebalance that new metadata started, if that
+        outlasts a poll. Such a member reads on, but can no longer commit.
+        """
+        ends, well_at = self._consumer.end_offsets(self._partitions), time.monotonic()
         while not stop.is_set():
-            self._poll()
-            self._settle()
-            now = time.monotonic()
-            if self._handling:
-                continue
-            if self._gathered.messages:
-                if self._gathered.full or now >= next_batch:
-                    self._hand_over()
-                    next_batch = now + _GATHERING_SECONDS
-            elif once or now >= next_check:
-                self._check_while_idle()
-                health.succeeded()
-                next_check = now + _CHECK_SECONDS
-                if once and self._has_reached(ends):
-                    return
+            try:
+                caught_up = self._step()
+            except NoOffsetForPartitionError as error:
+                for partition in error.args[0]:
+                    self._consumer.seek(partition, 0)
+            except OffsetOutOfRangeError as error:
+                self._start_again(error.args[0])
+            except LogTruncationError as error:
+                self._start_again(dict.fromkeys(error.divergent_offsets))
+            else:
+                if (caught_up or self._handling) and self._is_member():
+                    well_at = time.monotonic()
+                    if caught_up:
+                        health.succeeded()
+                        if once and self._has_reached(ends):
+                            return
+                if once:
+                    self._next_check = 0.0
+            if time.monotonic() - well_at > patience:
+                raise KafkaTimeoutError(f"the consumer made no progress in {patience:g} seconds")
         if self._handling:
             wait([self._handling[0]])
             self._settle()
 
+    def _step(self) -> bool:
+        """Returns whether this step found that nothing is left to read."""
+        self._poll()
+        self._settle()
+        now = time.monotonic()
+        if self._handling:
+            return False
+        if self._gathered.messages:
+            if self._gathered.full or now >= self._next_batch:
+                self._hand_over()
+                self._next_batch = now + _GATHERING_SECONDS
+        elif now >= self._next_check:
+            self._next_check = now + _CHECK_SECONDS
+            return self._check_while_idle()
+        return False
+
+    def _is_member(self) -> bool:
+        return bool(self._consumer.group_metadata().state == MemberState.STABLE)
+
     def _poll(self) -> None:
         consumer, gathered = self._consumer, self._gathered
-        (consumer.pause if gathered.full else consumer.resume)(*consumer.assignment())
+        if gathered.full or self._paused:  # Each time, since a rebalance forgets a pause.
+            self._paused = gathered.full
+            (consumer.pause if gathered.full else consumer.resume)(*consumer.assignment())
         for partition, messages in consumer.poll(_POLL_MS).items():
             gathered.messages += messages
             gathered.offsets[partition] = messages[-1].offset + 1
             gathered.size += sum([message.serialized_value_size for message in messages])
+
+    def _start_again(self, positions: Mapping[TopicPartition, int | None]) -> None:
+        """The broker no longer has these positions: go to each partition's first message."""
+        # In this order, since another member's requests are deleted right after their commit.
+        for partition, first in self._consumer.beginning_offsets(list(positions)).items():
+            read = max(positions[partition] or 0, self._consumer.committed(partition) or 0)
+            if read < first:
+                self._report_expired(partition, range(read, first))
+            self._consumer.seek(partition, first)
 
     def _hand_over(self) -> None:
         gathered, self._gathered = self._gathered, _Gathered()
@@ -157,14 +203,15 @@ class _Reading:
                 return  # The next poll rejoins the group.
         self._handled = {}
 
-    def _check_while_idle(self) -> None:
+    def _check_while_idle(self) -> bool:
         """A poll cannot tell a quiet topic from a dead broker, but a question can."""
-        self._consumer.end_offsets(self._partitions)
+        ours = self._consumer.assignment()
+        ends = self._consumer.end_offsets(list(ours or self._partitions))
+        positions = {partition: self._consumer.position(partition, _POLL_MS) for partition in ours}
         # Positions also pass the markers of transactions, which are no messages.
-        for partition in self._consumer.assignment():
-            if position := self._consumer.position(partition, _POLL_MS):
-                self._handled[partition] = position
+        self._handled |= {partition: at for partition, at in positions.items() if at}
         self._settle()
+        return all(at is not None and at >= ends[partition] for partition, at in positions.items())
 
     def _has_reached(self, ends: Offsets) -> bool:
         return all((self._consumer.committed(part) or 0) >= end for part, end in ends.items())

@@ -35,6 +35,12 @@ def lineage_event(number):
     return json.dumps(event).encode()
 
 
+def secure(kafka, **changes):
+    sasl = {"user": kafka.user, "password": changes.pop("password", kafka.password)}
+    tls = {"ca_file": str(kafka.ca_file)}
+    return {"servers": kafka.secure_address, "tls": tls, "sasl": sasl} | changes
+
+
 class Site(ExitStack):
     def __init__(self, folder, broker):
         super().__init__()

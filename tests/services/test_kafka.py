@@ -16,7 +16,7 @@ from ingest.streams.clients import BrokerError
 from ingest.streams.events import Consumed, consume_events
 from ingest.streams.sink import KafkaSink
 from ingest.streams.topics import create_topics, outliving_deadline
-from tests.services.streaming import Site, statement
+from tests.services.streaming import Site, secure, statement
 from tests.waiting import eventually
 from trail.facts import REJECTED, STATEMENTS
 from trail.store import Store
@@ -178,14 +178,9 @@ def test_messages_that_expired_unread_are_reported(site):
     with site.admin() as admin:
         admin.delete_records({TopicPartition(site.settings.kafka.topic("query_history"), 0): 3})
 
-    assert consume(site).accepted == 2
+    assert consume(site) == Consumed(accepted=2, expired=3)
     assert "offsets 0 to 2 were deleted" in stored(site, REJECTED)["cause"].item()
-
-
-def secure(kafka, **changes):
-    sasl = {"user": kafka.user, "password": changes.pop("password", kafka.password)}
-    tls = {"ca_file": str(kafka.ca_file)}
-    return {"servers": kafka.secure_address, "tls": tls, "sasl": sasl} | changes
+    assert consume(site) == Consumed()
 
 
 def test_tls_and_sasl_come_from_the_settings(site, kafka):

@@ -122,6 +122,12 @@ def test_the_command_publishes_only_when_told_yes(site):
     assert people(site) == ["bertil", "cecilia"]
 
 
+def test_the_sender_of_an_unsigned_request_is_told_that_it_waits(site):
+    site.configure({"signing_key": None}, warehouses=WAREHOUSES, erasure=ERASURE)
+    sent = site.audit("erase", "--subject", "annika", "--publish", "--yes")
+    assert "audit erasure approve" in sent.stdout + sent.stderr
+
+
 def test_a_warehouse_that_is_down_is_tried_again(site):
     file, away = site.folder / "shop.duckdb", site.folder / "away"
     file.rename(away)
