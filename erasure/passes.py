@@ -8,6 +8,7 @@ from msgspec import structs
 from erasure import links, record, redaction
 from erasure.apply import Application
 from erasure.counts import count_rows
+from erasure.definitions import Definitions
 from erasure.estate import Estate
 from erasure.plan import STORE, Report, Step, too_large
 from erasure.planning import Planner, floor_ends, retained_reason, statements_for
@@ -35,6 +36,7 @@ class Pass:
         self._kind = requests[0].type or ""
         self._scope = scope_of(estate, self._kind)
         self._logs = QueryLogs(estate.warehouses, requests)
+        self._definitions = Definitions(estate.warehouses, requests)
         self._notes = [] if estate.has_lineage else [_NO_LINEAGE]
 
     def preview(self) -> Report:
@@ -44,7 +46,7 @@ class Pass:
         records = redaction.count(store, self._identifiers()) if store else {}
         outcomes = [
             *(step.outcome for step in steps),
-            *self._logs.outcomes(self._identifiers(), apply=False),
+            *self._in_sql_text(steps, apply=False),
             Outcome(STORE, "delete", sum(records.values()), _REDACTED),
         ]
         rows = [each.row() for each in outcomes]
@@ -104,7 +106,7 @@ class Pass:
                 break  # A bulk load of the subject's rows needs an approval of its own.
             steps = again
         redactions = [
-            *self._logs.outcomes(self._identifiers(), apply=True),
+            *self._in_sql_text(steps, apply=True),
             self._verify_store(store, records),
         ]
         self._share(steps, self._requests)
@@ -194,6 +196,14 @@ class Pass:
             request.loses_history.pop(outcome.dataset, None)
         request.state = "incomplete" if _open(request) else "complete"
         request.completed = None if _open(request) else datetime.now(UTC)
+
+    def _in_sql_text(self, steps: list[Step], *, apply: bool) -> list[Outcome]:
+        identifiers = self._identifiers()
+        planned = {step.table.warehouse for step in steps if step.table}
+        return [
+            *self._definitions.outcomes(identifiers, planned, apply=apply),
+            *self._logs.outcomes(identifiers, apply=apply),
+        ]
 
     def _verify_store(self, store: Store, records: int) -> Outcome:
         if left := redaction.remaining(store, self._identifiers()):

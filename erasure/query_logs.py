@@ -1,10 +1,9 @@
-"""SQL text in a DuckDB warehouse: what `audit.tagging` recorded, and definitions of views."""
+"""Redacts the statements that `audit.tagging` recorded in a DuckDB warehouse."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
-import pyarrow as pa
 
 from erasure.redaction import Identifier, keyless
 from erasure.requests import Outcome, Request
@@ -20,45 +19,29 @@ if TYPE_CHECKING:
 _NAME = ("main", "_query_costs")
 _AS_FACTS = {"statement": "text", "query_tag": "query_tag", "error": "error"}
 _REDACTED = "statements that audit.tagging recorded are redacted where they quote the subject"
-_DEFINITIONS = """
-select schema_name || '.' || view_name as query_id, sql as statement
-from duckdb_views() where not internal
-union all
-select schema_name || '.' || function_name, macro_definition
-from duckdb_functions() where not internal
-"""
 
 
 class QueryLogs:
     def __init__(self, warehouses: Warehouses, requests: Sequence[Request]) -> None:
         self._warehouses = warehouses
-        self._attested = requests[0].attestations
-        self._seen = {outcome.dataset for each in requests for outcome in each.outcomes}
         self._tables = {
             label: table
             for key, each in warehouses.settings.warehouses.items()
             if each.kind == "duckdb" and each.path and each.path.is_file()
             for label in [dotted((key, *_NAME))]
+            if label not in requests[0].attestations
             if (table := warehouses.table(Dataset(key, label)))
         }
 
     def outcomes(self, identifiers: Sequence[Identifier], *, apply: bool) -> Iterator[Outcome]:
         for label, table in self._tables.items():
-            definitions = f"(definitions in {table.warehouse})"
             try:
-                if definitions not in self._attested and (names := _quoting(table, identifiers)):
-                    mend = "change or drop each, then resume, or run `audit erasure attest`"
-                    reason = f"the subject is written into {', '.join(names)}: {mend}"
-                    yield Outcome(definitions, "blocked", None, reason)
-                elif apply and definitions in self._seen:
-                    table.holder.settle()  # A dropped definition stays in the file's free space.
-                if label not in self._attested and self._warehouses.describe(table):
+                if self._warehouses.describe(table):
                     changes = _recorded(table, identifiers)
                     planned = Outcome(label, "delete", changes.height, _REDACTED)
                     yield _applied(planned, table, changes, identifiers) if apply else planned
             except ErasureError as error:
-                if label not in self._attested:
-                    yield Outcome(label, "blocked", None, f"it may quote the subject, and {error}")
+                yield Outcome(label, "blocked", None, f"it may quote the subject, and {error}")
 
 
 def _applied(
@@ -73,22 +56,11 @@ def _applied(
     return Outcome(planned.dataset, "delete", planned.rows, _REDACTED, verified=check.method)
 
 
-def _quoting(table: Table, identifiers: Sequence[Identifier]) -> list[str]:
-    """Views and macros. Only their author can say what they should be without the subject."""
-    every = f"select *, '' as query_tag, '' as error from ({_DEFINITIONS})"
-    definitions = cast("DuckDBHolder", table.holder).query(every)
-    return sorted(_changes(definitions, identifiers)["query_id"])
-
-
 def _recorded(table: Table, identifiers: Sequence[Identifier]) -> pl.DataFrame:
-    return _changes(table.holder.rows(table.name, Selection(None)), identifiers)
-
-
-def _changes(statements: pa.RecordBatchReader, identifiers: Sequence[Identifier]) -> pl.DataFrame:
     """The rows that quote anyone, as they should be."""
     redactor = keyless(identifiers)
     changed = [pl.DataFrame(schema=dict.fromkeys(["query_id", *_AS_FACTS], pl.String))]
-    for batch in statements:
+    for batch in table.holder.rows(table.name, Selection(None)):
         rows = pl.DataFrame(batch.select(changed[0].columns))
         facts = STATEMENTS.conform(rows.rename(_AS_FACTS).with_columns(origin=pl.lit("duckdb")))
         after = redactor.redact(STATEMENTS, facts).select("query_id", **_AS_FACTS)

@@ -59,19 +59,19 @@ class Warehouses:
             name = name[1:]
         elif len(name) > 2:
             return None  # Another database of the same server.
-        holder = self._holder(dataset.instance)
+        holder = self.holder(dataset.instance)
         return Table(dataset.instance, holder, name) if holder else None
 
     def _in_folder(self, path: Path) -> Table | None:
         for key, each in self.settings.warehouses.items():
             if each.kind == "parquet" and each.path in path.parents and each.path:
                 parts = path.relative_to(each.path).parts
-                holder = self._holder(key)
+                holder = self.holder(key)
                 if holder and not re.search(r"[*?[]|\.(csv|tsv|jsonl?|gz)$", str(path)):
                     return Table(key, holder, (*parts[:-1], parts[-1].removesuffix(".parquet")))
         return None
 
-    def _holder(self, key: str) -> Holder | None:
+    def holder(self, key: str) -> Holder | None:
         if key not in self._holders:
             self._holders[key] = _connect(key, self.settings.warehouses[key], self.settings.folder)
         return self._holders[key]

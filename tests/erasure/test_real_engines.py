@@ -111,3 +111,24 @@ def test_rebuilt_postgres_tables_keep_their_grants_and_masks(tmp_path, server):
         assert db.execute("table top").fetchall() == [(BOB,)]
         assert db.execute("select repo from counts").fetchall() == [("api",)]
     assert "write-ahead" in " ".join(site.ledger()[0]["limits"]).lower()
+
+
+def test_a_postgres_definition_that_quotes_the_subject_blocks(tmp_path, server):
+    site = Site(tmp_path, {"actor": {"pg.raw.events": "actor"}})
+    site.configure(warehouses={"pg": {"kind": "postgres", "dsn": server.url("defined")}})
+    with server.connect(autocommit=True) as db:
+        db.execute("create database defined")
+    with server.connect("defined", autocommit=True) as db:
+        db.execute(
+            f"""create schema raw; {EVENTS}; create schema side;
+            create view side.theirs as select n from raw.events where actor in ('{ANN}', 'x');
+            create view side.others as select n from raw.events where actor = '{BOB}';
+            create function side.is_them(text) returns bool return $1 = '{ANN}';
+            create policy own on raw.events using (actor <> '{ANN}')"""
+        )
+        assert site.erase()["(definitions in pg)"] == ("blocked", None)
+        named = "function side.is_them(pg_catalog.text), policy own on raw.events, view side.theirs"
+        assert f"into {named}:" in site.reasons["(definitions in pg)"]
+        db.execute("drop schema side cascade; drop policy own on raw.events")
+    site.erase()
+    assert site.states() == ["complete"]
