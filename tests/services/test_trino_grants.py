@@ -133,3 +133,24 @@ def test_masks_hold_after_a_rebuild_and_a_recompute(site, lake):
     assert site.leaks("analyst", bounds, 'select * from M."dim_actors$partitions"') == set()
     assert site.leaks("officer") == {"dim_actors"}
     assert site.trail.grants_plan().is_empty()
+
+
+@pytest.mark.parametrize("site", ["lake"], indirect=True)
+def test_a_new_column_closes_its_table_until_the_next_apply(site):
+    site.sql("create table M.plain as select 1 as id")
+    site.apply()
+    site.sql("insert into M.plain values 2", "loader")
+    assert site.sql("select count(*) from M.plain", "analyst") == [[2]]
+    site.sql("alter table M.dim_actors rename column email to contact")
+    site.sql("alter table M.plain add column email varchar")
+    for query in (
+        "select contact from M.dim_actors",
+        "select email from M.plain limit 1",
+        "select 1 from M.dim_actors where contact like 'a%'",
+    ):
+        with pytest.raises(TrinoUserError, match="has a new column"):
+            site.sql(query, "analyst")
+    assert site.sql("select contact from M.dim_actors", "officer") == [[EMAIL]]
+    site.sql("alter table M.dim_actors rename column contact to email")
+    site.apply()
+    assert site.sql("select count(email) from M.plain", "analyst") == [[0]]

@@ -95,7 +95,8 @@ class Trino:
         new = rules.rewritten(self._document, declared, self._name, self._applier)
         changes = [*self._revoked(new), *self._per_principal(declared, new["tables"])]
         if not changes and new != self._document:
-            changes.append(Change("create", None, None, self._file.name, "its rules have drifted"))
+            reason = "its rules have drifted, or a table's columns have changed"
+            changes.append(Change("create", None, None, self._file.name, reason))
         notes = []
         for rule in new["tables"]:
             who = rules.subject(rule)

@@ -9,9 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from sqlglot import exp
+
 from governance.grants.model import PUBLIC, TABLE_PRIVILEGES, Grants, GrantsError
 from governance.grants.resolve import Declared
-from trail.names import Name
+from trail.names import Name, dotted
 
 Rule = dict[str, Any]
 Document = dict[str, Any]
@@ -170,6 +172,8 @@ def _table_rules(
             rule["privileges"] = [p for p in _EVERYTHING if p in access.privileges]
             if access.hidden:
                 rule["columns"] = [{"name": c, "mask": "NULL"} for c in sorted(access.hidden)]
+            if tables and _must_know_columns(declared, who.name, access):
+                rule["filter"] = _only_known(declared, (catalog, schema, tables[0]))
             # Someone in two groups gets one rule, so the more generous must come first.
             generosity = "SELECT" not in access.privileges, len(access.hidden)
             rank = tables is None, who.kind != "user", generosity, -len(access.privileges)
@@ -181,7 +185,7 @@ def _accesses(declared: Declared, who: str) -> Iterator[tuple[str, list[str] | N
     """Tables are listed by name, so that a new one is closed until its masks are known."""
     grants = declared.grants
     creates = {s for s in declared.catalog.schemas if grants.granting(who, "create", s)}
-    found: dict[tuple[str, Access], list[str]] = defaultdict(list)
+    found: dict[tuple[str, Access, str | None], list[str]] = defaultdict(list)
     for table in declared.catalog.tables:
         privileges = {p.upper() for p in TABLE_PRIVILEGES if declared.may(who, p, table)}
         hidden = declared.hidden(who, table)
@@ -191,8 +195,10 @@ def _accesses(declared: Declared, who: str) -> Iterator[tuple[str, list[str] | N
         if creates and hidden == frozenset():
             privileges.add("GRANT_SELECT")  # Its views can be read only with this.
         if privileges or table[:2] in creates:
-            found[table[1], Access(frozenset(privileges), hidden or frozenset())].append(table[2])
-    yield from ((schema, tables, access) for (schema, access), tables in found.items())
+            access = Access(frozenset(privileges), hidden or frozenset())
+            alone = table[2] if _must_know_columns(declared, who, access) else None
+            found[table[1], access, alone].append(table[2])
+    yield from ((schema, tables, access) for (schema, access, _), tables in found.items())
     for schema in sorted(creates):
         allowed = (p for p in TABLE_PRIVILEGES if grants.granting(who, p, (*schema, "\0")))
         privileges = {"OWNERSHIP", *map(str.upper, allowed)}
@@ -201,6 +207,23 @@ def _accesses(declared: Declared, who: str) -> Iterator[tuple[str, list[str] | N
         if not grants.exempt(who, grants.masks):
             privileges -= {"SELECT", "GRANT_SELECT"}
         yield schema[1], None, Access(frozenset(privileges))
+
+
+def _must_know_columns(declared: Declared, who: str, access: Access) -> bool:
+    """Trino refuses writes through a row filter, so a writer gets one only beside a mask."""
+    reads_only = access.privileges == {"SELECT"} or bool(access.hidden)
+    return reads_only and not declared.grants.exempt(who, declared.grants.masks)
+
+
+def _only_known(declared: Declared, table: Name) -> str:
+    """A row filter that fails once the table has another column, since rules cannot deny one."""
+    message = f"{dotted(table[1:])} has a new column, and is closed until `audit grants apply`"
+    columns = exp.table_("columns", "information_schema", table[0], quoted=True)
+    known = exp.column("column_name").isin(*declared.catalog.tables[table].columns)
+    fail = exp.func("fail", exp.convert(message))
+    verdict = exp.func("if", exp.Count(this=exp.Star()).eq(0), exp.true(), fail)
+    here = exp.column("table_schema").eq(table[1]), exp.column("table_name").eq(table[2])
+    return exp.select(verdict).from_(columns).where(*here, ~known).subquery().sql("trino")
 
 
 def _any_of(names: Iterable[str]) -> str:
