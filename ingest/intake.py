@@ -16,7 +16,7 @@ from trail.facts import REJECTED, REPORTS, SHAPES, STATEMENTS, FactTable
 from trail.store import Store
 
 _MOST_GATHERED = 5000
-_MOST_WAITING = 2  # Prepared batches. With `batch_bytes`, this bounds memory.
+_MOST_WAITING = 2  # Batches not yet stored. With `batch_bytes`, this bounds memory.
 _FILE = "file number"
 
 
@@ -38,7 +38,8 @@ class Intake:
         self._workers = Workers()
         self._shaper = Shaper(shapes["key"], self._workers)
         self._gathered = _Gathered()
-        self._writer = ThreadPoolExecutor(1)
+        # The caller reads one batch while the one before is prepared, and a third is written.
+        self._preparer, self._writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._writes: deque[Future[None]] = deque()
         self._numbers: dict[Path, int] = {}
         self._counts: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -48,6 +49,7 @@ class Intake:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._preparer.shutdown(cancel_futures=True)
         self._workers.close()
         self._writer.shutdown(cancel_futures=True)
 
@@ -80,10 +82,7 @@ class Intake:
 
     def _send(self) -> None:
         gathered, self._gathered = self._gathered, _Gathered()
-        prepared = [
-            prepare(table, pl.concat(frames, how="diagonal_relaxed"), self._kind, self._shaper)
-            for table, frames in gathered.frames.items()
-        ]
+        prepared = self._preparer.submit(self._prepare, gathered.frames)
         rejected = rejected_rows(gathered.rejected, self._kind) if gathered.rejected else None
         earlier = self._writes[-1] if self._writes else None
         self._writes.append(self._writer.submit(self._write, prepared, rejected, earlier))
@@ -94,14 +93,23 @@ class Intake:
             self._writes[0].result()
             self._writes.popleft()
 
+    def _prepare(self, frames: dict[FactTable, list[pl.DataFrame]]) -> list[Prepared]:
+        return [
+            prepare(table, pl.concat(parts, how="diagonal_relaxed"), self._kind, self._shaper)
+            for table, parts in frames.items()
+        ]
+
     def _write(
-        self, batches: list[Prepared], rejected: pl.DataFrame | None, earlier: Future[None] | None
+        self,
+        prepared: Future[list[Prepared]],
+        rejected: pl.DataFrame | None,
+        earlier: Future[None] | None,
     ) -> None:
         if earlier:
             earlier.result()  # These facts may name shapes that it failed to store.
         if rejected is not None:
             self._store.upsert(REJECTED, rejected)
-        for batch in batches:
+        for batch in prepared.result():
             # The facts go last, so that no question meets one whose shape or report is missing.
             if new := [shapes.wait() for shapes in batch.shapes if len(shapes.keys)]:
                 analysed = pl.concat(new)
@@ -117,20 +125,21 @@ class Intake:
 
 def _tally(batch: Prepared, changed: pl.Series, unanalysed: pl.Series) -> pl.DataFrame:
     """Counts by file. Of several versions of a changed fact, the first of the latest counts."""
-    columns = batch.table.columns
-    rows = batch.rows.lazy()
-    if batch.table is STATEMENTS:
-        rows = rows.filter(~IS_MARKER)
-    order = [pl.col("revision").fill_null(0).neg()] if "revision" in columns else []
-    first = pl.col("key").is_first_distinct()
-    accepted = first & pl.col("key").is_in(changed.implode())
+    rows = batch.rows.filter(~IS_MARKER) if batch.table is STATEMENTS else batch.rows
+    rows = rows.select(
+        pl.selectors.by_name(_FILE, "key", "revision", "shape_id", require_all=False)
+    )
+    first = accepted = pl.repeat(True, pl.len())
+    if len(changed) < batch.rows.height:
+        order = [pl.col("revision").fill_null(0).neg()] if "revision" in rows.columns else []
+        rows = rows.sort(*order, _FILE)
+        first = pl.col("key").is_first_distinct()
+        accepted = first & pl.col("key").is_in(changed.implode())
     unparsed = pl.lit(False)
-    if "shape_id" in columns:
+    if "shape_id" in rows.columns:
         unparsed = first & pl.col("shape_id").is_in(unanalysed.implode())
     return (
-        rows.sort(*order, _FILE)
-        .with_columns(accepted=accepted, duplicates=~accepted, unparsed=unparsed)
+        rows.with_columns(accepted=accepted, duplicates=~accepted, unparsed=unparsed)
         .group_by(_FILE)
         .agg(pl.col("accepted", "duplicates", "unparsed").sum())
-        .collect()
     )

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
+import pyarrow as pa
 
 from ingest.batch import ReadOptions
 from trail.errors import SettingsError, SourceError
@@ -22,10 +23,9 @@ _ABBREVIATIONS = {
     "HST": -10,
 }
 _AMBIGUOUS_ABBREVIATIONS = {"CST", "IST", "BST", "AST", "GST", "SST", "AMT", "ECT"}
-_MACHINE_FORMATS = (
-    "%Y-%m-%dT%H:%M:%S%.f%#z",
-    "%Y-%m-%d %H:%M:%S%.f%#z",
-    "%Y-%m-%d %H:%M:%S%.f UTC",
+_MACHINE = (
+    r"^(?:19[7-9]|2[01][0-9])[0-9]-[01][0-9]-[0-3][0-9][T ][0-2][0-9]:[0-5][0-9]:[0-5][0-9]"
+    r"(?:\.[0-9]{1,9})?(?:Z| UTC| ?[+-][01][0-9](?::?[0-5][0-9])?)$"
 )
 _CLOCK = (
     r"(?i)^(?<date>.+?)(?:(?:T|,? +(?:at )?)(?<hour>\d{1,2}):(?<minute>\d\d)"
@@ -69,14 +69,13 @@ def parse_times(values: pl.Series, options: ReadOptions, *, assume_utc: bool = T
 
 
 def _machine_times(texts: pl.Series) -> pl.Series:
-    """One pass in the first value's format, which is all that most files need."""
-    sample = texts.drop_nulls().head(1)
-    for form in _MACHINE_FORMATS:
-        if sample.str.to_datetime(form, strict=False).count():
-            times = texts.str.to_datetime(form, time_unit="us", strict=False, cache=False)
-            times = times.dt.replace_time_zone("UTC")
-            return times.set(times < _PLAUSIBLE[0], None)  # 01-02-27 was read as the year 1.
-    return pl.repeat(None, len(texts), dtype=TIME, eager=True)
+    """Those in ISO 8601 with an offset, as most files have them. Arrow reads these fastest."""
+    text = pl.when(pl.first().str.contains(_MACHINE)).then(pl.first())
+    iso = texts.to_frame().select(text.str.replace_many([" +", " -", " UTC"], ["+", "-", "Z"]))
+    try:
+        return pl.Series(iso.to_series().to_arrow().cast(pa.timestamp("ns", "UTC"))).cast(TIME)
+    except pa.ArrowInvalid:  # Such as the 30th of February.
+        return pl.repeat(None, len(texts), dtype=TIME, eager=True)
 
 
 def _other_times(texts: pl.Series, options: ReadOptions, assume_utc: bool) -> pl.Series:

@@ -28,7 +28,7 @@ _STRENGTH = ("identity", "transform", "unknown", "aggregate", "window", "count")
 
 def stronger(one: FlowKind, other: FlowKind) -> FlowKind:
     """What is done to a value that goes through both."""
-    return max(one, other, key=_STRENGTH.index)
+    return other if _STRENGTH.index(other) > _STRENGTH.index(one) else one
 
 
 class Ref(Struct, frozen=True, omit_defaults=True):

@@ -171,6 +171,16 @@ class _Grammar:
         reject(into.rejected, line, cause, record)
 
 
+def _breaks(cells: pl.DataFrame, total: int) -> pl.Series:
+    """Line breaks within each record. The search ends early, as the longest column has most."""
+    breaks = pl.zeros(cells.height, pl.Int64, eager=True)
+    for column in sorted(cells, key=pl.Series.estimated_size, reverse=True):
+        breaks += column.str.count_matches("\n").fill_null(0)
+        if breaks.sum() == total:
+            break
+    return breaks
+
+
 def _frame(sifted: _Sifted, header: Header) -> pl.DataFrame:
     positions = [str(at) for at in range(len(header.cells))]
     cells = pl.read_csv(
@@ -180,7 +190,7 @@ def _frame(sifted: _Sifted, header: Header) -> pl.DataFrame:
     )
     kept = pl.int_range(pl.len(), dtype=pl.Int64)
     if cells.height != sifted.kept_lines:
-        breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+        breaks = _breaks(cells, sifted.kept_lines - cells.height)
         kept += breaks.cum_sum().shift(1, fill_value=0)
     before = cells.select(kept).to_series()
     piece = pl.Series(list(sifted.shifts), dtype=pl.Int64).search_sorted(before, side="right") - 1

@@ -13,7 +13,6 @@ Headers = Mapping[str, Sequence[str]]
 
 # Not NA, nan or none: those are also the names of schemas and of people.
 _NULLS = ["", "NULL", "null", "\\N", "(null)", "<null>", "[NULL]", "None", "NaN", "N/A", "#N/A"]
-_PADDED = r"^[ \t\r\n\xa0]", r"[ \t\r\n\xa0]$"
 NO_VALUE = r"(?i)^(na|n/a|nan|nat|none|null|-+)$"
 """More spellings of NULL, for columns that hold no names."""
 ROUNDED_ID = r"^\d([.,]\d+)?[eE]\+\d+$|^\d\.\d+[eE]\d\d$|^9\d{15}\.0$"
@@ -26,25 +25,16 @@ _FLAGS = {
 
 def pick(raw: pl.DataFrame, headers: Headers) -> pl.DataFrame:
     """`LINE` and exactly these columns, without padding, and null where a source has none."""
-
-    texts = {
-        name for names in headers.values() for name in names if raw.schema.get(name) == pl.String
-    }
-    cell = pl.col(sorted(texts))
-    # Cleaning copies every value, and what a machine exported needs none.
-    untidy = cell.str.contains(_PADDED[0]) | cell.str.contains(_PADDED[1]) | cell.is_in(_NULLS)
-    to_clean = {column.name for column in raw.select(untidy.any()) if column[0]}
-
-    def cleaned(header: str) -> pl.Expr:
-        text = pl.col(header).str.strip_chars()
-        return pl.when(~text.is_in(_NULLS)).then(text) if header in to_clean else pl.col(header)
+    used = {name for names in headers.values() for name in names}
+    texts = pl.selectors.string() & pl.selectors.by_name(used, require_all=False)
+    raw = raw.with_columns(texts.str.strip_chars())
+    raw = raw.with_columns(pl.when(~texts.is_in(_NULLS)).then(texts))
 
     def column(names: Sequence[str]) -> pl.Expr:
-        found = [cleaned(name) for name in names if name in raw.columns]
+        found = [name for name in names if name in raw.columns]
         return pl.coalesce(found) if found else pl.lit(None, pl.String)
 
-    picked = (column(names).alias(name) for name, names in headers.items())
-    return raw.select(LINE, *picked)
+    return raw.select(LINE, *(column(names).alias(name) for name, names in headers.items()))
 
 
 def whole(text: pl.Series) -> pl.Series:

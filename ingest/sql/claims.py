@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ingest.sql.lexicon import comments, lexicon_of, quotations
+from ingest.sql.lexicon import Lexicon, comments, lexicon_of, quotations
 
 # Each in order of preference. A dbt invocation is more exact than the run that started it.
 _NODE_KEYS = ("(?:dbt[_.-])?node_id", "dbt[_.-]node|(?:dbt[_.-])?unique_id")
@@ -25,40 +25,44 @@ _VALUE = r"""\\?["']?\s*[:=]\s*(?:\\?["']([^"'\\]+)\\?["']|([^\s"'\\;,&{}\[*]+))
 
 def with_claims(rows: pl.DataFrame, platform: str) -> pl.DataFrame:
     """Add `comment_tags`, and fill `dbt_node` and `claimed_run` where they are null."""
-    tag, comment = rows["query_tag"], _comments(rows["text"], platform)
+    lexicon = lexicon_of(platform)
+    commented = _holding(rows["text"], _opening(lexicon))
+    tag, comment = rows["query_tag"], _comments(_holding(commented, _ANY_KEY), lexicon)
     return rows.with_columns(
         # A tag lasts for the session, so it may still name the node before this one.
         dbt_node=pl.coalesce("dbt_node", _node(comment), _node(tag)),
         claimed_run=pl.coalesce("claimed_run", _claim(comment, _RUN_KEYS), _claim(tag, _RUN_KEYS)),
-        comment_tags=_comment_tags(),
+        comment_tags=_comment_tags(commented),
     )
 
 
-def _comment_tags() -> pl.Expr:
-    text = pl.col("text")
-    # Testing is far cheaper than capturing, and most statements have no tags.
-    return pl.concat_str(
-        (pl.when(text.str.contains(form)).then(text).str.extract(form) for form in _TAG_COMMENTS),
-        separator="\x1e",  # ASCII's record separator.
-        ignore_nulls=True,
-    ).replace("", None)
+def _holding(texts: pl.Series, pattern: str) -> pl.Series:
+    """Null for the others. Testing is far cheaper than capturing, and most texts fail it."""
+    text = pl.first()
+    return texts.to_frame().select(pl.when(text.str.contains(pattern)).then(text)).to_series()
 
 
-def _comments(texts: pl.Series, platform: str) -> pl.Series:
-    """The comments of each text that may hold a claim, and nothing from its strings."""
-    lexicon = lexicon_of(platform)
-    opening = "|".join((r"/\*", *lexicon.line_comments))
-    text = pl.col("text")
-    commented = texts.to_frame("text").select(pl.when(text.str.contains(opening)).then(text))
-    return commented.select(
-        pl.when(text.str.contains(_ANY_KEY))
-        .then(text)
-        .str.extract_all(f"(?s){comments(lexicon)}|{quotations(lexicon)}")
-        .list.filter(pl.element().str.contains(f"^(?:{opening})"))
+def _opening(lexicon: Lexicon) -> str:
+    return "|".join((r"/\*", *lexicon.line_comments))
+
+
+def _comment_tags(texts: pl.Series) -> pl.Expr:
+    found = (pl.lit(_holding(texts, form)).str.extract(form) for form in _TAG_COMMENTS)
+    # ASCII's record separator.
+    return pl.concat_str(found, separator="\x1e", ignore_nulls=True).replace("", None)
+
+
+def _comments(texts: pl.Series, lexicon: Lexicon) -> pl.Series:
+    """The comments of each text, and nothing from its strings."""
+    if not texts.count():
+        return texts
+    return (
+        texts.str.extract_all(f"(?s){comments(lexicon)}|{quotations(lexicon)}")
+        .list.filter(pl.element().str.contains(f"^(?:{_opening(lexicon)})"))
         .list.join("\n")
         # A filter that was commented out claims nothing.
         .str.replace_all(r"(?i)\b(?:where|and|or|on|set)\s+\w+\s*=", "")
-    ).to_series()
+    )
 
 
 def _node(notes: pl.Series) -> pl.Series:
@@ -68,6 +72,8 @@ def _node(notes: pl.Series) -> pl.Series:
 
 def _claim(notes: pl.Series, keys: tuple[str, ...]) -> pl.Series:
     """The value of the first of `keys`: in JSON, `k=v;k=v`, or sqlcommenter's `k='v',k='v'`."""
+    if not notes.count():
+        return notes
     distinct = notes.drop_nulls().unique()
     values = (
         pl.col("note").str.extract(f"(?i){_BEFORE_KEY}(?:{key}){_VALUE}", group)

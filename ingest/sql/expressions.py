@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from typing import cast
 
 from msgspec.structs import replace
 from sqlglot import exp
@@ -12,8 +14,17 @@ from trail.outline import ALL, Cte, FlowKind, Query, Ref, Role, stronger
 
 _COUNTS = (exp.Count, exp.CountIf, exp.ApproxDistinct)
 _TRANSPARENT = (exp.Paren, exp.Alias, exp.Ordered, exp.Tuple, exp.Rollup, exp.Cube, exp.Group)
-_LEAVES = (exp.Literal, exp.Identifier, exp.DataType, exp.Null, exp.Var)
-_QUERIES = (exp.Select, exp.SetOperation, exp.Subquery, exp.Table, exp.Values)
+_LEAVES = {exp.Literal, exp.Identifier, exp.DataType, exp.Null, exp.Var}
+_QUERIES = {exp.Select, exp.SetOperation, exp.Subquery, exp.Table, exp.Values}
+_STARS = {exp.Star, exp.Columns}
+_POSITIONS = {exp.PositionalColumn, exp.Parameter}
+_FORMS = (
+    *(*_LEAVES, *_QUERIES, *_STARS, *_POSITIONS),
+    *(exp.Column, exp.Collate, exp.DynamicIdentifier, exp.Dot),
+    *(exp.Exists, exp.Window, exp.Filter, exp.Count),
+)
+_CONJUNCTIONS = (exp.And, exp.Paren, exp.Where)
+_EQUALITIES = (exp.EQ, exp.NullSafeEQ)
 
 
 @dataclass(slots=True)
@@ -43,12 +54,14 @@ class Clauses:
         waiting = [condition] if condition else []
         while waiting:
             node = waiting.pop()
-            if isinstance(node, exp.And | exp.Paren | exp.Where):
+            if isinstance(node, _CONJUNCTIONS):
                 waiting += node.iter_expressions(reverse=True)
-            elif isinstance(node, exp.EQ | exp.NullSafeEQ) and all(
-                isinstance(side, exp.Column) for side in node.iter_expressions()
+            elif (
+                isinstance(node, _EQUALITIES)
+                and isinstance(left := node.this, exp.Column)
+                and isinstance(right := node.expression, exp.Column)
             ):
-                one, other = (path_of(side, self.platform) for side in (node.this, node.expression))
+                one, other = path_of(left, self.platform), path_of(right, self.platform)
                 self.conditions[Ref(one, role="filter", equals=other)] = None
                 self.conditions[Ref(other, role="filter", equals=one)] = None
             else:
@@ -61,47 +74,48 @@ class Clauses:
         waiting: list[tuple[exp.Expr, FlowKind]] = [(root, kind)]
         while waiting:
             node, kind = waiting.pop()
-            if isinstance(node, _LEAVES) or _is_default(node):
+            form, effect = _nature(type(node))
+            if form is exp.Column:
+                path = path_of(cast(exp.Column, node), self.platform)
+                if self._is_positional(node.this):
+                    found[Ref((*path[:-1], ALL), kind, role, certain=False)] = None
+                elif len(path) > 1 or not _is_default(node):
+                    found[Ref(path, kind, role)] = None
+            elif form in _LEAVES:
                 continue
-            if isinstance(node, exp.Column) and self._is_positional(node.this):
-                table = path_of(node, self.platform)[:-1]
-                found[Ref((*table, ALL), kind, role, certain=False)] = None
-            elif isinstance(node, exp.Column):
-                found[Ref(path_of(node, self.platform), kind, role)] = None
-            elif isinstance(node, exp.Collate):
+            elif form is exp.Collate:
                 waiting.append((node.this, stronger(kind, "transform")))
-            elif isinstance(node, exp.DynamicIdentifier):
+            elif form is exp.DynamicIdentifier:
                 found[self._named_by_text(node.this, kind, role)] = None
-            elif receiver := self._receiver(node):
+            elif form is exp.Dot and (receiver := self._receiver(node)):
                 kind = stronger(kind, "transform")
                 found[Ref(receiver, kind, role)] = None
                 waiting.append((node.expression, kind))
-            elif isinstance(node, _QUERIES):
+            elif form in _QUERIES:
                 query = self.outline(node)
                 found[Ref(kind=stronger(kind, "window"), role=role, query=query)] = None
-            elif isinstance(node, exp.Exists) and isinstance(node.this, exp.Query):
+            elif form is exp.Exists and isinstance(node.this, exp.Query):
                 self.conditions[Ref(role="filter", query=self.outline(node.this))] = None
-            elif isinstance(node, exp.Star | exp.Columns) or self._is_positional(node):
-                every = isinstance(node, exp.Star) or isinstance(node.this, exp.Star)
+            elif form in _STARS or (form in _POSITIONS and self._is_positional(node)):
+                every = form is exp.Star or isinstance(node.this, exp.Star)
                 found[Ref((ALL,), kind, role, certain=every and not node.args.get("ilike"))] = None
-            elif isinstance(node, exp.Window):
+            elif form is exp.Window:
                 self._window(node)
                 waiting.append((node.this, stronger(kind, "window")))
-            elif isinstance(node, exp.Filter):
+            elif form is exp.Filter:
                 self.read(node.expression, "filter")
                 waiting.append((node.this, kind))
-            elif isinstance(node, exp.Count) and not isinstance(
-                node.this, exp.Distinct | exp.Column
-            ):
+            elif form is exp.Count and not isinstance(node.this, exp.Distinct | exp.Column):
                 found[Ref(kind="count", role=role)] = None
                 counted = (each for each in node.iter_expressions() if not each.is_star)
                 waiting += ((each, "count") for each in counted)
             else:
-                kind = stronger(kind, _effect(node))
+                kind = stronger(kind, effect)
                 if kind in ("aggregate", "count") and isinstance(node, exp.AggFunc):
                     # sum(1) names no column, and still counts rows.
                     found.update({} if node.find(exp.Column) else {Ref(kind="count"): None})
-                waiting += ((child, kind) for child in node.iter_expressions(reverse=True))
+                for child in node.iter_expressions(reverse=True):
+                    waiting.append((child, kind))
         return tuple(found)
 
     def _named_by_text(self, text: exp.Expr, kind: FlowKind, role: Role) -> Ref:
@@ -111,8 +125,7 @@ class Clauses:
 
     def _receiver(self, node: exp.Expr) -> Name:
         """The column in DuckDB's `email.lower()`. Elsewhere that would be a function's schema."""
-        calls = isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func)
-        if not calls or self.platform != "duckdb":
+        if self.platform != "duckdb" or not isinstance(node.expression, exp.Func):
             return ()
         parts = list(node.this.flatten()) if isinstance(node.this, exp.Dot) else [node.this]
         if not all(isinstance(part, exp.Identifier) for part in parts):
@@ -137,15 +150,17 @@ class Clauses:
         self.windows[tuple(partition)] = None
 
 
-def _is_default(node: exp.Expr) -> bool:
+def _is_default(column: exp.Expr) -> bool:
     """The keyword in `SET a = DEFAULT`, which SQLGlot takes for a column."""
-    bare = isinstance(node, exp.Column) and not node.table and not node.this.args.get("quoted")
-    return bare and node.name.lower() == "default"
+    return column.name.lower() == "default" and not column.this.args.get("quoted")
 
 
-def _effect(node: exp.Expr) -> FlowKind:
-    if isinstance(node, _TRANSPARENT):
-        return "identity"
-    if isinstance(node, _COUNTS):
-        return "count"
-    return "aggregate" if isinstance(node, exp.AggFunc | exp.WithinGroup) else "transform"
+@cache
+def _nature(kind: type[exp.Expr]) -> tuple[type[exp.Expr] | None, FlowKind]:
+    """Which of `_FORMS` a class of node is, if any, and what it does to a value."""
+    form = next((form for form in _FORMS if issubclass(kind, form)), None)
+    if issubclass(kind, _TRANSPARENT):
+        return form, "identity"
+    if issubclass(kind, _COUNTS):
+        return form, "count"
+    return form, "aggregate" if issubclass(kind, exp.AggFunc | exp.WithinGroup) else "transform"

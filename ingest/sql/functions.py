@@ -1,6 +1,6 @@
 """Outlines the items of FROM that are computed: table functions and pivots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sqlglot import exp
 
@@ -18,8 +18,8 @@ _RUNS_TEXT = frozenset(
 )
 
 
-def hidden_reads(root: exp.Expr) -> Iterator[str]:
-    for call in root.find_all(exp.Anonymous):
+def hidden_reads(calls: Iterable[exp.Expr]) -> Iterator[str]:
+    for call in calls:
         if (name := call.name.lower()) in _RUNS_TEXT:
             yield f"{name} reads what only its arguments name"
 

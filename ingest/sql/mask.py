@@ -32,7 +32,8 @@ _NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?"
 _BEFORE_OPERAND = rf"(?:[=<>]{_SPACE}*|{EDGE}(?:between|and|limit|offset){_SPACE}+)-?"
 _BEFORE_NUMBER = r"[ \t\r\n(,=<>+*\[]-?"
 
-_STAND_IN = "7302918465.7"
+# A string's stand-in has no digits, or the pass over numbers would stop at each one.
+_SOME_STRING, _SOME_NUMBER = "_zqxjvkwzq", "7302918465"
 _PLAIN_STRING = r"'(?:[A-Za-z%](?:[-/]?[A-Za-z0-9_.:,%@+ ])*|[0-9](?:[-/]?[A-Za-z0-9_.:@+])*)'"
 _LONG_NUMBER = rf"{EDGE}[0-9](?:[0-9]*\.[0-9]+|[0-9]+){EDGE}"
 _MOST_REMEMBERED = 64 << 20
@@ -57,8 +58,8 @@ class Masker:
         rows = texts.to_frame("text").with_columns(
             rough=pl.when(maskable)
             .then(text)
-            .str.replace_all(_PLAIN_STRING, f"'_{_STAND_IN}'")
-            .str.replace_all(_LONG_NUMBER, _STAND_IN)
+            .str.replace_all(_PLAIN_STRING, f"'{_SOME_STRING}'")
+            .str.replace_all(_LONG_NUMBER, f"{_SOME_NUMBER}.7")
         )
         shapes = self._by_rough_form(rows["rough"])
         if shapes.has_nulls():
@@ -75,7 +76,7 @@ class Masker:
             # A copy, or each of these few texts would keep its whole batch in memory.
             new = new.select(pl.col("rough") + "")
             shape = self._exactly(new["rough"])
-            holds = ~shape.str.contains(_STAND_IN.partition(".")[0], literal=True)
+            holds = ~shape.str.contains(f"{_SOME_STRING}|{_SOME_NUMBER}")
             self._seen = pl.concat([self._seen, new.with_columns(shape=pl.when(holds).then(shape))])
         return _looked_up(rough, self._seen)["shape"]
 

@@ -60,12 +60,14 @@ class Outliner:
     def checked(self, root: exp.Expr, query: Query, *written: exp.Expr) -> Query:
         """Add each table that stands where this module does not look, so that none is missed."""
         self._visited.update(map(id, written))
-        self.problem = next(hidden_reads(root), None)
+        found: list[exp.Expr] = list(root.find_all(exp.Table, exp.Anonymous))
+        self.problem = next(hidden_reads(n for n in found if isinstance(n, exp.Anonymous)), None)
         missed = [
             Ref(role="filter", query=self.query(node))
-            for node in root.find_all(exp.Table)
+            for node in found
+            if isinstance(node, exp.Table)
+            and id(node) not in self._visited
             # FOR UPDATE OF names an alias, and WITH FUNCTION a function.
-            if id(node) not in self._visited
             and not isinstance(node.parent, exp.Lock | exp.UserDefinedFunction)
         ]
         return replace(query, conditions=(*query.conditions, *missed)) if missed else query

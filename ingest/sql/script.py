@@ -26,6 +26,7 @@ _PARSED = frozenset(
     {TokenType.SELECT, TokenType.WITH, TokenType.INSERT, TokenType.UPDATE, TokenType.DELETE}
     | {TokenType.MERGE, TokenType.FROM, TokenType.VALUES, TokenType.L_PAREN, TokenType.TABLE}
 )
+_PUNCTUATION = OPENING | CLOSING | {TokenType.SEMICOLON, TokenType.DARROW}
 _OTHER_ENDS = re.compile(r"end (?:if|loop|while|repeat|for)\b|(?<=end) case")
 _IDLE_CLAUSES = re.compile(r"overriding (?:system|user) value|where current of \S+", re.IGNORECASE)
 _BODIES = (
@@ -75,8 +76,8 @@ class Script:
         types = self._dialect.parser_class.TYPE_TOKENS
         pipes = self.platform == "snowflake"  # There, ->> chains statements.
         start, opened = 0, [0]  # For each open bracket, how many so far follow a type's name.
-        for place, token in enumerate(tokens):
-            kind = token.token_type
+        for place in [n for n, token in enumerate(tokens) if token.token_type in _PUNCTUATION]:
+            kind = tokens[place].token_type
             if kind in OPENING:
                 opened.append(opened[-1] + (tokens[place - 1].token_type in types))
                 if len(opened) > DEEPEST_BRACKETS or opened[-1] > DEEPEST_CONSTRUCTORS:
@@ -124,13 +125,16 @@ class Script:
         # On some nestings the parser tries each level twice, and would never finish.
         budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
         parser = self._dialect.parser(error_level=ErrorLevel.IMMEDIATE, max_nodes=budget)
+        source = text[tokens[0].start : tokens[-1].end + 1].lower()
+        if "overriding" in source or "current" in source:
+            tokens = _without_idle_clauses(tokens)
         try:
-            (tree,) = parser.parse(_without_idle_clauses(tokens), text)
+            (tree,) = parser.parse(list(tokens), text)
         except ParseError:
             raise UnanalysableError("it could not be parsed") from None
         if tree is not None:
             yield from steps_of(tree, self.platform)
-            if "set_config" in text.lower():
+            if "set_config" in source:
                 yield from configured(tree, self.platform)
 
 

@@ -46,13 +46,13 @@ class Shaper:
         """The shape id of each text, null for null. `problems` are those known beforehand."""
         masked = self._masker(platform).mask(texts)
         rows = pl.DataFrame({"text": texts, "masked": masked, "problem": problems})
-        identity = ["masked", "problem"]
-        shapes = rows.drop_nulls("text").unique(identity)
-        ids = [shape_id(text, platform, problem) for text, problem in shapes[identity].iter_rows()]
+        rows = rows.with_row_index("place")
+        first = rows.select(pl.col("place").first().over("masked", "problem")).to_series()
+        shapes = rows.filter(first == rows["place"], texts.is_not_null())
+        ids = [shape_id(text, platform, why) for text, why in shapes["masked", "problem"].rows()]
         shapes = shapes.with_columns(shape_id=pl.Series(ids, dtype=pl.Int64))
         new = shapes.filter(~pl.col("shape_id").is_in(self._known.implode()))
         self._known = pl.concat([self._known, new["shape_id"]])
         tasks = [Task(text, platform, problem) for text, problem in new["text", "problem"].rows()]
-        analyses = self._workers.submit(tasks)
-        rows = rows.join(shapes, on=identity, how="left", nulls_equal=True, maintain_order="left")
-        return rows["shape_id"], NewShapes(new["shape_id"], analyses)
+        each = first.replace_strict(shapes["place"], shapes["shape_id"], default=None)
+        return each.cast(pl.Int64), NewShapes(new["shape_id"], self._workers.submit(tasks))

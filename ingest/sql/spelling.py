@@ -72,13 +72,13 @@ def table_of(node: exp.Expr, platform: str) -> Table | None:
 
 
 def column_of(node: exp.Expr, platform: str) -> str:
-    while isinstance(node.this, exp.Expr):
-        node = node.this
+    while isinstance(inner := node.this, exp.Expr):
+        node = inner
     return fold_column(node.name, platform, quoted=bool(node.args.get("quoted")))
 
 
 def path_of(column: exp.Column | exp.Table, platform: str) -> Name:
-    return tuple(column_of(part, platform) for part in column.parts)
+    return tuple([column_of(part, platform) for part in column.parts])
 
 
 def alias_of(node: exp.Expr, platform: str) -> tuple[Name, tuple[str, ...]]:
