@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import duckdb
@@ -16,9 +16,11 @@ from audit.render.exports import WRITERS
 from audit.render.lines import wrap
 from audit.times import TypedTime, time_range
 from erasure.certificate import certificate
-from erasure.export import Part
 from erasure.requests import Request
 from trail.errors import QuestionError
+
+if TYPE_CHECKING:
+    from erasure.export import Part
 
 _TIME = pl.Datetime("us", "UTC")
 PLAN: dict[str, Any] = {"dataset": str, "action": str, "rows": int, "reason": str}
@@ -49,11 +51,11 @@ def received_at(typed: TypedTime | None) -> datetime | None:
     return time
 
 
-def export_notes(parts: Iterable[Part]) -> Iterator[str]:
+def export_notes(parts: Iterable["Part"]) -> Iterator[str]:
     return (f"Left out {part.dataset}: {part.note}." for part in parts if part.note)
 
 
-def print_export(parts: Iterable[Part], format: Format) -> None:
+def print_export(parts: Iterable["Part"], format: Format) -> None:
     """Each row is its dataset, and its record as JSON."""
     rows = [
         {"dataset": part.dataset, "record": record}
@@ -64,7 +66,7 @@ def print_export(parts: Iterable[Part], format: Format) -> None:
     show_rows(frame(rows, {"dataset": str, "record": str}), format)
 
 
-def save_export(parts: Iterable[Part], folder: Path, format: Format) -> None:
+def save_export(parts: Iterable["Part"], folder: Path, format: Format) -> None:
     folder.mkdir(mode=0o700, parents=True)
     for part in (each for each in parts if each.rows):
         file = folder / f"{quote(part.dataset, safe='')}.{format}"
@@ -72,7 +74,7 @@ def save_export(parts: Iterable[Part], folder: Path, format: Format) -> None:
         terminal.tell(f"Wrote {file}.")
 
 
-def _written(part: Part, format: Format) -> str:
+def _written(part: "Part", format: Format) -> str:
     with duckdb.connect() as connection:
         return "".join(WRITERS[format](connection.from_arrow(part.rows)))
 

@@ -35,7 +35,7 @@ TARGET_ONE, TARGET_MANY, TARGET_GROWTH = 2, 40, 1.25
 # The product imports these when it first needs them. Neither side's imports are timed.
 IMPORTED_LATE = (
     *("audit.erasing", "erasure.service", "erasure.holders.iceberg", "ingest.pipeline"),
-    *("ingest.openlineage.events", "openlineage.client"),
+    "ingest.openlineage.events",
 )
 
 Eraser = Callable[[Path, list[str]], None]

@@ -20,6 +20,10 @@ select schema_name || '.' || view_name as key, sql as text from duckdb_views() w
 union all
 select schema_name || '.' || function_name, macro_definition
 from duckdb_functions() where not internal
+union all
+select schema_name || '.' || table_name, expression from duckdb_constraints()
+union all
+select schema_name || '.' || table_name, column_default from duckdb_columns() where not internal
 """
 # The server prints `id in (1, 2)` as `id = ANY (ARRAY[1, 2])`, which is recognised too.
 _POSTGRES = """
@@ -36,6 +40,8 @@ FROM (
     SELECT tableoid, oid, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'c'
     UNION ALL
     SELECT 'pg_class'::regclass, indexrelid, pg_get_expr(indpred, indrelid) FROM pg_index
+    UNION ALL
+    SELECT tableoid, oid, pg_get_expr(adbin, adrelid) FROM pg_attrdef
 ) defined(class, id, text), pg_identify_object(class, id, 0)
 WHERE id >= 16384 AND text IS NOT NULL -- Lower ones are the server's own.
   AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (class, id, 'e'))

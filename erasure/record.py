@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
 import msgspec
@@ -15,10 +15,9 @@ from trail.names import Dataset, dotted, split
 from trail.settings import Settings
 from trail.store import Store
 
-if TYPE_CHECKING:
-    from openlineage.client.event_v2 import RunEvent
-
 OPERATOR_TAG = "audit.operator"
+Event = dict[str, Any]
+"""As JSON. The client is slow to import, so only sending uses its classes."""
 
 
 def draft_entry(
@@ -85,20 +84,19 @@ def flush(settings: Settings, requests: Sequence[Request]) -> list[str]:
     return notes
 
 
-def _events(settings: Settings, draft: dict[str, Any], outside: bool) -> "list[RunEvent]":
-    from openlineage.client.event_v2 import Job, OutputDataset, Run, RunEvent, RunState
-    from openlineage.client.facet_v2 import tags_run
-
+def _events(settings: Settings, draft: dict[str, Any], outside: bool) -> list[Event]:
     entry = draft["entry"]
     tags = {OPERATOR_TAG: entry["operator"], "audit.request": entry["request_id"]}
-    facet = tags_run.TagsRunFacet([tags_run.TagsRunFacetFields(*tag) for tag in tags.items()])
-    run = Run(str(uuid5(NAMESPACE_URL, f"{entry['entry_id']}/{entry['ts']}")), {"tags": facet})
-    job = Job("audit", "erasure" if entry["subject_type"] else "retention")
-    outputs = [OutputDataset(*_named(settings, Dataset(*d), outside)) for d in draft["outputs"]]
-    return [
-        RunEvent(eventType=state, eventTime=time, run=run, job=job, outputs=outputs)
-        for state, time in ((RunState.START, draft["started"]), (RunState.COMPLETE, entry["ts"]))
-    ]
+    facet = {"tags": [{"key": key, "value": value} for key, value in tags.items()]}
+    run_id = str(uuid5(NAMESPACE_URL, f"{entry['entry_id']}/{entry['ts']}"))
+    outputs = (_named(settings, Dataset(*each), outside) for each in draft["outputs"])
+    shared = {
+        "run": {"runId": run_id, "facets": {"tags": facet}},
+        "job": {"namespace": "audit", "name": "erasure" if entry["subject_type"] else "retention"},
+        "outputs": [{"namespace": namespace, "name": name} for namespace, name in outputs],
+    }
+    times = {"START": draft["started"], "COMPLETE": entry["ts"]}
+    return [{"eventType": state, "eventTime": time, **shared} for state, time in times.items()]
 
 
 def _named(settings: Settings, dataset: Dataset, outside: bool) -> tuple[str, str]:
@@ -112,9 +110,7 @@ def _named(settings: Settings, dataset: Dataset, outside: bool) -> tuple[str, st
     return warehouse.namespaces[0], dotted((warehouse.database or key, *rest))
 
 
-def store_events(settings: Settings, events: "list[RunEvent]") -> None:
-    from openlineage.client.serde import Serde
-
+def store_events(settings: Settings, events: list[Event]) -> None:
     from ingest.batch import ReadOptions
     from ingest.openlineage.events import EventBatch
     from ingest.openlineage.spec import decode_event
@@ -122,18 +118,29 @@ def store_events(settings: Settings, events: "list[RunEvent]") -> None:
 
     batch = EventBatch(ReadOptions())
     for line, event in enumerate(events, 1):
-        batch.add(line, decode_event(Serde.to_json(event).encode()))
+        batch.add(line, decode_event(msgspec.json.encode(event)))
     store_batch(Store(settings.store, settings.storage), "openlineage", batch.finish())
 
 
-def _send(settings: Settings, events: "list[RunEvent]") -> list[str]:
+def _send(settings: Settings, events: list[Event]) -> list[str]:
     """A backend that is down must not keep a finished request open."""
+    from openlineage.client.event_v2 import Job, OutputDataset, Run, RunEvent, RunState
+    from openlineage.client.facet_v2 import tags_run
     from openlineage.client.transport import get_default_factory
 
     try:
         transport = get_default_factory().create(dict(settings.erasure.openlineage or {}))
         for event in events:
-            transport.emit(event)
+            run = event["run"]
+            tags = [tags_run.TagsRunFacetFields(**tag) for tag in run["facets"]["tags"]["tags"]]
+            sent = RunEvent(
+                eventType=RunState(event["eventType"]),
+                eventTime=event["eventTime"],
+                run=Run(run["runId"], {"tags": tags_run.TagsRunFacet(tags)}),
+                job=Job(**event["job"]),
+                outputs=[OutputDataset(**each) for each in event["outputs"]],
+            )
+            transport.emit(sent)
         transport.close()
     except Exception as error:  # Each transport has errors of its own, which may quote a URL.
         return [f"The run was not sent to erasure.openlineage: {type(error).__name__}."]

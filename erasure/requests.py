@@ -204,6 +204,22 @@ def listing(settings: Settings) -> list[dict[str, Any]]:
     return sorted(summaries, key=lambda summary: not summary["overdue"])
 
 
+def find(settings: Settings, id_or_subject: str) -> list[Request]:
+    """The request of that id, or else those that covered that identifier."""
+    StoreFolder(settings.store).check()
+    book = RequestBook(settings.store)
+    if request := book.get(id_or_subject):
+        return [request]
+    requests, digests = book.all(), set()
+    if requests:
+        digester = Digester.for_store(settings.store)
+        keys = (key_of_type(settings.erasure, kind) for kind in settings.erasure.subjects)
+        digests = {digest_of(digester, key, id_or_subject) for key in keys}
+    if found := [each for each in requests if digests & {each.subject_digest, *each.digests}]:
+        return found
+    raise RequestError("no request has that id or subject; `audit erasure list` shows them")
+
+
 def new_id(time: datetime) -> str:
     return f"{time:%Y%m%d}-{secrets.token_hex(5)}"
 

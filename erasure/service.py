@@ -23,9 +23,8 @@ from erasure.requests import (
     submit,
 )
 from erasure.scope import scope_of
-from erasure.subjects import digest_of, key_of_type
+from erasure.subjects import key_of_type
 from erasure.warehouses import Warehouses
-from trail.digests import Digester
 from trail.errors import ErasureError
 from trail.folder import StoreFolder
 from trail.settings import Settings
@@ -182,22 +181,6 @@ def attest(
             return _preview(warehouses, [request])
         RequestBook(settings.store).save([request])
         return _with_states(run_passes(warehouses, [request]))
-
-
-def find(settings: Settings, id_or_subject: str) -> list[Request]:
-    """The request of that id, or else those that covered that identifier."""
-    StoreFolder(settings.store).check()
-    book = RequestBook(settings.store)
-    if request := book.get(id_or_subject):
-        return [request]
-    requests, digests = book.all(), set()
-    if requests:
-        digester = Digester.for_store(settings.store)
-        keys = (key_of_type(settings.erasure, kind) for kind in settings.erasure.subjects)
-        digests = {digest_of(digester, key, id_or_subject) for key in keys}
-    if found := [each for each in requests if digests & {each.subject_digest, *each.digests}]:
-        return found
-    raise RequestError("no request has that id or subject; `audit erasure list` shows them")
 
 
 def unsaved(kind: str, subject: str) -> Request:

@@ -48,7 +48,7 @@ class Erasure(Base):
     def certificate(self, id_or_subject: str) -> str:
         """Of that request, or of each request for that subject."""
         from erasure.certificate import certificate
-        from erasure.service import find
+        from erasure.requests import find
 
         return "\n".join(certificate(each).text() for each in find(self.settings, id_or_subject))
 

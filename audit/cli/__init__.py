@@ -4,6 +4,8 @@ A family imports only Typer and `options` at its top, and the rest inside the co
 it, because imports are most of a quick command's time.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -82,11 +84,19 @@ def _hand_down_options(group: TyperGroup) -> None:
             _hand_down_options(command)
 
 
-def main(arguments: Sequence[str] | None = None) -> NoReturn:
+def _tune_process() -> None:
+    # Imports make many objects that live to the end. Searching them for cycles, as they are made
+    # and again at exit, frees nothing.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Polars gives freed memory back after half a second, and a bulk job then pages it all in again.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
     # Arrow imports NumPy, whose BLAS threads would spin at the start and never be used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    _tune_process()
     invocation = Invocation()
     try:
         build_commands().main(arguments, prog_name="audit", obj=invocation)

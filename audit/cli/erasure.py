@@ -123,7 +123,7 @@ def show(
     """
     from audit.erasing import DETAILS, frame, print_certificates
     from audit.terminal import tell
-    from erasure.service import find
+    from erasure.requests import find
 
     found = find(settings_of(context), wanted)
     if format is Format.TABLE:

@@ -23,7 +23,7 @@ _METHOD = (
 )
 _LIMITS = (
     "backups and copies of the DuckDB file, and disk blocks that the file system has freed",
-    "values written into constraints, defaults or comments",
+    "values written into comments",
 )
 _BATCH_ROWS = 65_536
 

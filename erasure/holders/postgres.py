@@ -32,7 +32,7 @@ _LIMITS = (
     "PostgreSQL's write-ahead log, until its segments are reused, and any archive of it",
     "backups, replicas and subscribers, and disk blocks that the file system has freed",
     "the server log, where it records statements or their parameters",
-    "values written into defaults or comments, and definitions that were changed or dropped",
+    "values written into comments, and definitions that were changed or dropped",
 )
 _STATISTICS_LIMIT = (
     "old planner statistics in pg_statistic, until the database's owner runs VACUUM FULL on it"

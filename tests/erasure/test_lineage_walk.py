@@ -316,13 +316,17 @@ def test_the_subject_in_a_views_definition_or_a_rejected_files_name(site):
         f"create view theirs as from raw.events where actor = '{ANN}'",
         f"create view others as from raw.events where actor = '{BOB}'",
         f"create macro is_them(actor) as actor = '{ANN}'",
+        f"create table checked (a text check (a <> '{ANN}'))",
+        f"create table filled (a text default '{ANN}')",
     )
     file = site.folder / f"{ANN}.jsonl"
     file.write_text(json.dumps(statement(0, "etl", "select 1")) + "\n{torn\n")
     assert site.trail.ingest("sql", file)["rejected"].sum() == 1
     assert site.erase()["(definitions in mart)"] == ("blocked", None)
-    assert "into main.is_them, main.theirs:" in site.reasons["(definitions in mart)"]
+    named = "main.checked, main.filled, main.is_them, main.theirs"
+    assert f"into {named}:" in site.reasons["(definitions in mart)"]
 
-    site.load("drop view theirs", "drop macro is_them").erase()
+    site.load("drop view theirs", "drop macro is_them", "drop table checked; drop table filled")
+    site.erase()
     assert (places(site.folder / ".audit", ANN), site.states()) == ([], ["complete"])
     assert ANN.encode() not in site.mart.read_bytes()
