@@ -31,7 +31,10 @@ from trail.files import DamagedFileError, Files
 ROW_GROUP_ROWS = 32_768
 _FULL_MANIFEST = 16
 """Smaller manifests are merged by each commit, and larger ones are left alone."""
-_MOSTLY_DISTINCT = frozenset({"key", "query_id", "text", "body", "start_time", "end_time"})
+_MOSTLY_DISTINCT = frozenset(
+    {"key", "query_id", "text", "body", "start_time", "end_time"}
+    | {"bytes_scanned", "execution_ms", "compute_ms"}
+)
 _FILTERED_ON = frozenset({"end_time", "shape_id"})
 
 

@@ -11,7 +11,7 @@ _RUN_KEYS = (
     "(?:(?:openlineage|ol|audit)[_.-]?)?run_?id",
     "(?:openlineage[_.-]?)?parent_?run_?id|(?:airflow|dag|dagster)[_.-]run_id",
 )
-_ANY_KEY = "(?i)node|n_?id|ue_id"  # As few letters as tell them apart, which keeps it fast.
+_ANY_KEY = "(?i)node|(?:tio|ru)n_?id|ue_id"  # As few letters as tell them apart, for speed.
 # A comment of tags is JSON or pairs from its first word on, and opens or closes the statement.
 _TAGS = r"""\s*(\{\s*"(?:[^*]|\*[^/])*\}|[\w.-]+=(?:[^*]|\*[^/])*?)\s*"""
 _TAG_COMMENTS = (
@@ -19,6 +19,7 @@ _TAG_COMMENTS = (
     rf"/\*{_TAGS}\*/[\s;]*$",
     r"""^\s*--[ \t]*(\{\s*".*\}|[\w.-]+=.*)""",
 )
+_BETWEEN_COMMENTS = "\x1e"  # ASCII's record separator.
 _BEFORE_KEY = r"""(?:^|[\s{,;*&"'#]|--|//)"""
 _VALUE = r"""\\?["']?\s*[:=]\s*(?:\\?["']([^"'\\]+)\\?["']|([^\s"'\\;,&{}\[*]+))"""
 
@@ -26,35 +27,45 @@ _VALUE = r"""\\?["']?\s*[:=]\s*(?:\\?["']([^"'\\]+)\\?["']|([^\s"'\\;,&{}\[*]+))
 def with_claims(rows: pl.DataFrame, platform: str) -> pl.DataFrame:
     """Add `comment_tags`, and fill `dbt_node` and `claimed_run` where they are null."""
     lexicon = lexicon_of(platform)
-    commented = _holding(rows["text"], _opening(lexicon))
-    tag, comment = rows["query_tag"], _comments(_holding(commented, _ANY_KEY), lexicon)
+    commented = _Some(rows["text"], _opening(lexicon))
+    naming = _Some(commented.texts, _ANY_KEY)
+    tag = rows["query_tag"]
+    comment = commented.spread(naming.spread(_comments(naming.texts, lexicon)))
     return rows.with_columns(
         # A tag lasts for the session, so it may still name the node before this one.
         dbt_node=pl.coalesce("dbt_node", _node(comment), _node(tag)),
         claimed_run=pl.coalesce("claimed_run", _claim(comment, _RUN_KEYS), _claim(tag, _RUN_KEYS)),
-        comment_tags=_comment_tags(commented),
+        comment_tags=commented.spread(_comment_tags(commented.texts)),
     )
 
 
-def _holding(texts: pl.Series, pattern: str) -> pl.Series:
-    """Null for the others. Testing is far cheaper than capturing, and most texts fail it."""
-    text = pl.first()
-    return texts.to_frame().select(pl.when(text.str.contains(pattern)).then(text)).to_series()
+class _Some:
+    """The texts that hold a pattern. Polars would search even those that were set to null."""
+
+    def __init__(self, texts: pl.Series, pattern: str) -> None:
+        self._all, self._places = texts, texts.str.contains(pattern).arg_true()
+        self.texts = texts.gather(self._places)
+
+    def spread(self, values: pl.Series) -> pl.Series:
+        """A value for each of `texts`, in its place among all, with nulls between."""
+        return self._all.clear(len(self._all)).scatter(self._places, values)
 
 
 def _opening(lexicon: Lexicon) -> str:
     return "|".join((r"/\*", *lexicon.line_comments))
 
 
-def _comment_tags(texts: pl.Series) -> pl.Expr:
-    found = (pl.lit(_holding(texts, form)).str.extract(form) for form in _TAG_COMMENTS)
-    # ASCII's record separator.
-    return pl.concat_str(found, separator="\x1e", ignore_nulls=True).replace("", None)
+def _comment_tags(texts: pl.Series) -> pl.Series:
+    # Testing is far cheaper than capturing, and most statements have no tags.
+    tagged = {form: _Some(texts, form) for form in _TAG_COMMENTS}
+    found = (some.spread(some.texts.str.extract(form)) for form, some in tagged.items())
+    joined = pl.concat_str(found, separator=_BETWEEN_COMMENTS, ignore_nulls=True)
+    return pl.select(joined.replace("", None)).to_series()
 
 
 def _comments(texts: pl.Series, lexicon: Lexicon) -> pl.Series:
     """The comments of each text, and nothing from its strings."""
-    if not texts.count():
+    if texts.is_empty():
         return texts
     return (
         texts.str.extract_all(f"(?s){comments(lexicon)}|{quotations(lexicon)}")

@@ -50,7 +50,9 @@ class Masker:
 
     def __init__(self, platform: str) -> None:
         self._lexicon = lexicon_of(platform)
-        self._seen = pl.DataFrame(schema={"rough": pl.String, "shape": pl.String})
+        self._seen = pl.DataFrame(
+            schema={"rough": pl.String, "shape": pl.String, "holds": pl.Boolean}
+        )
 
     def mask(self, texts: pl.Series) -> pl.Series:
         text = pl.col("text")
@@ -69,16 +71,19 @@ class Masker:
         return shapes.alias(texts.name)
 
     def _by_rough_form(self, rough: pl.Series) -> pl.Series:
+        """Null where the rough form does not settle it."""
         if self._seen.estimated_size() > _MOST_REMEMBERED:
             self._seen = self._seen.clear()
-        new = rough.drop_nulls().unique().to_frame().join(self._seen, on="rough", how="anti")
-        if new.height:
-            # A copy, or each of these few texts would keep its whole batch in memory.
-            new = new.select(pl.col("rough") + "")
-            shape = self._exactly(new["rough"])
+        rows = _looked_up(rough, self._seen)
+        new = rows.filter(pl.col("holds").is_null())["rough"].drop_nulls().unique()
+        if len(new):
+            shape = self._exactly(new)
             holds = ~shape.str.contains(f"{_SOME_STRING}|{_SOME_NUMBER}")
-            self._seen = pl.concat([self._seen, new.with_columns(shape=pl.when(holds).then(shape))])
-        return _looked_up(rough, self._seen)["shape"]
+            # A copy, or each of these few texts would keep its whole batch in memory.
+            learnt = pl.select(rough=new + "", shape=pl.when(holds).then(shape), holds=holds)
+            self._seen = pl.concat([self._seen, learnt], rechunk=True)
+            rows = _looked_up(rough, self._seen)
+        return rows["shape"]
 
     def _exactly(self, texts: pl.Series) -> pl.Series:
         text = pl.col("text")

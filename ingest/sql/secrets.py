@@ -41,10 +41,8 @@ _PARAMETER = re.compile(r"""'((?:[^']|'')+)'|"((?:[^"\\]|\\.)+)\"""")
 def scrub(rows: pl.DataFrame, columns: Sequence[str], platform: str = "sql") -> pl.DataFrame:
     """`rows` with `***` for each secret in those of `columns` that it has: text, or lists of it."""
     columns = [name for name in columns if name in rows.columns]
-    suspect = pl.any_horizontal(
-        pl.lit(False), *(_is_suspect(name, rows.schema[name]) for name in columns)
-    )
-    places = rows.with_row_index("place").filter(suspect)["place"]
+    found = [_suspects(rows[name]) for name in columns if rows[name].count()]
+    places = pl.concat([pl.Series(dtype=pl.UInt32), *found]).unique()
     if places.is_empty():
         return rows
     suspects = rows.select(columns)[places]
@@ -60,11 +58,11 @@ def scrub(rows: pl.DataFrame, columns: Sequence[str], platform: str = "sql") -> 
     return rows.with_columns(pl.concat([rows.select(columns), scrubbed])[source])
 
 
-def _is_suspect(name: str, kind: pl.DataType) -> pl.Expr:
-    text = pl.col(name).list.join("\n") if kind == pl.List else pl.col(name)
-    return (
-        pl.when(text.str.to_lowercase().str.contains(_KEYWORDS)).then(text).str.contains(_SUSPECT)
-    )
+def _suspects(column: pl.Series) -> pl.Series:
+    """The places of the values that may hold a secret."""
+    texts = column.list.join("\n") if column.dtype == pl.List else column
+    places = texts.str.to_lowercase().str.contains(_KEYWORDS).arg_true()
+    return places.filter(texts.gather(places).str.contains(_SUSPECT))
 
 
 def _scrubbed_row(row: dict[str, Any], lexicon: Lexicon) -> dict[str, Any]:

@@ -47,7 +47,8 @@ class Shaper:
         masked = self._masker(platform).mask(texts)
         rows = pl.DataFrame({"text": texts, "masked": masked, "problem": problems})
         rows = rows.with_row_index("place")
-        first = rows.select(pl.col("place").first().over("masked", "problem")).to_series()
+        identity = ["masked", "problem"] if problems.count() else ["masked"]
+        first = rows.select(pl.col("place").first().over(identity)).to_series()
         shapes = rows.filter(first == rows["place"], texts.is_not_null())
         ids = [shape_id(text, platform, why) for text, why in shapes["masked", "problem"].rows()]
         shapes = shapes.with_columns(shape_id=pl.Series(ids, dtype=pl.Int64))
