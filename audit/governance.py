@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from audit.checking import File, rules
 from audit.questions import Question
+from audit.times import check_days
 from correlate.answer import Answer, Window
 from correlate.index import Index
 from governance import certification, priorities
@@ -11,8 +12,6 @@ from governance import impact as changes
 from governance.checks import check
 from governance.stored_project import stored_project
 from trail.errors import QuestionError
-
-_MOST_DAYS = 36_500
 
 
 def impact(column: str, days: int = 30) -> Question:
@@ -43,6 +42,5 @@ def certify(dataset: str | None = None, grants: File = None, exceptions: File = 
 
 
 def _lately(days: int) -> Window:
-    if not 1 <= days <= _MOST_DAYS:
-        raise QuestionError(f"the number of days is from 1 to {_MOST_DAYS:,}")
+    check_days(days)
     return Window(datetime.now(UTC).replace(microsecond=0) - timedelta(days=days))

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from audit.times import TypedTime, time_range
+from audit.times import TypedTime, check_days, time_range
 from correlate.answer import Window
 from governance.grants import readers, usage
 from governance.grants.engine import Change
 from governance.grants.file import find_grants, load_grants
 from governance.grants.model import Grants, GrantsError
 from governance.grants.plan import CONNECTED, Plan, Site, make_plan, open_site
-from trail.errors import QuestionError
 from trail.settings import Settings
 
 _TIME, _NAMES = pl.Datetime("us", "UTC"), pl.List(pl.String)
@@ -30,7 +29,6 @@ _VIOLATIONS = {
     **{"user": str, "dataset": str, "reason": str, "reads": int},
     **{"first_read": _TIME, "last_read": _TIME, "query_id": str, "certain": bool},
 }
-_MOST_DAYS = 36500
 
 
 class Target(NamedTuple):
@@ -105,8 +103,7 @@ def who_can_read(
 
 
 def unused(target: Target, days: int) -> Report:
-    if not 0 < days <= _MOST_DAYS:
-        raise QuestionError(f"days must be from 1 to {_MOST_DAYS}")
+    check_days(days)
     with target.open() as site:
         rows, notes = usage.unused(site, days, datetime.now(UTC))
     return Report(_frame(rows, _UNUSED), notes, bool(rows))

@@ -10,6 +10,7 @@ from trail.errors import QuestionError
 TypedTime = str | date
 """Text such as `2026-05-26 14:32` or `3h ago`, a date, or a datetime."""
 
+_MOST_DAYS = 36_500
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _OFFSET = r"[+-]\d\d(?::?\d\d)?"
 _DAY_AND_CLOCK = re.compile(
@@ -56,6 +57,11 @@ def time_range(
             f"--since ({first:%FT%TZ}) must be earlier than --until ({last:%FT%TZ})"
         )
     return first, last
+
+
+def check_days(days: int) -> None:
+    if not 1 <= days <= _MOST_DAYS:
+        raise QuestionError(f"the number of days is from 1 to {_MOST_DAYS:,}")
 
 
 def find_zone(name: str) -> tzinfo:

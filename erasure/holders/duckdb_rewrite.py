@@ -19,6 +19,7 @@ from erasure.holders.duckdb_catalog import (
     scalar,
 )
 from erasure.holders.holder import BlockedError
+from erasure.holders.parquet_rows import flush
 from trail.names import dotted
 
 Stamp = tuple[int, int, int, bool]
@@ -171,16 +172,8 @@ def _swap(copy: Path, file: Path) -> Stamp:
         ) from None
     shutil.copystat(file, copy)
     os.utime(copy)
-    _flush(copy)
+    flush(copy)
     stamp = stamp_of(copy)
     copy.replace(file)
-    _flush(file.parent)
+    flush(file.parent)
     return stamp
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -21,7 +21,7 @@ from erasure.holders.matching import (
     selection_columns,
 )
 from erasure.holders.parquet_folder import SUMMARY, FileSet, is_hidden, locate, table_names
-from erasure.holders.parquet_rows import WRITER_SECONDS, copy_without, lists_category
+from erasure.holders.parquet_rows import WRITER_SECONDS, copy_without, flush, lists_category
 from erasure.selection import Selection
 from trail.errors import ErasureError, SettingsError
 from trail.names import Name
@@ -260,8 +260,9 @@ def _discard_drafts(files: FileSet) -> None:
 def _remove_rows(path: Path, mask: pa.Array | None) -> None:
     if mask is None:
         swap.drop_checksum(path)
-        path.resolve().unlink()
+        (target := path.resolve()).unlink()
         path.unlink(missing_ok=True)  # A link to it.
+        flush(target.parent)
     else:
         with swap.rewriting(path) as sink, pa.OSFile(str(path)) as source:
             copy_without(source, mask, sink)

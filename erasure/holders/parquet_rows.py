@@ -64,8 +64,11 @@ def fitted_parts(rows: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.T
 
 def flush(path: Path) -> None:
     """Put a copy on disk before its original goes, or a power cut would take everyone's rows."""
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+    descriptor = os.open(path, os.O_RDONLY)  # A folder has no file object.
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def layout_of(file: pq.ParquetFile) -> dict[str, Any]:

@@ -56,6 +56,7 @@ def rewriting(path: Path) -> Iterator[pa.NativeFile]:
             raise BlockedError("another writer changed a file meanwhile: try again")
         drop_checksum(path)
         draft.replace(path.resolve())
+        flush(draft.parent)  # Or a power cut could bring the erased rows back.
     finally:
         draft.unlink(missing_ok=True)
 
@@ -86,6 +87,7 @@ def replace_content(files: FileSet, rows: pa.RecordBatchReader) -> None:
         draft.mkdir(0o700)
         _write_folder(files, draft, parts, options)
         _exchange(draft, files.root.resolve())
+        flush(draft.parent)
     finally:
         discard(draft)
 
