@@ -8,10 +8,10 @@ from typing import TypeVar
 import yaml
 
 from governance.grants.model import PUBLIC, GrantsError, Member, Pattern, nearest
+from trail.bounded_yaml import BoundedLoader, described, read_yaml
 
 T = TypeVar("T")
 _PART = r'"(?:[^"]|"")+"|[^."\s,]+'
-_MOST_BYTES = 5_000_000
 
 
 class Fault(Exception):
@@ -21,9 +21,7 @@ class Fault(Exception):
 
 def read_small(file: Path) -> bytes:
     try:
-        if file.stat().st_size > _MOST_BYTES:
-            raise GrantsError(f"{file} is larger than {_MOST_BYTES:,} bytes")
-        return file.read_bytes()
+        return read_yaml(file)
     except OSError as error:
         raise GrantsError(f"{file}: {error.strerror}") from None
 
@@ -31,15 +29,9 @@ def read_small(file: Path) -> bytes:
 def parse(text: str | bytes, file: str, build: Callable[[yaml.Node | None], T]) -> T:
     """`build` takes the root, which an empty file lacks, and may raise a `Fault`."""
     try:
-        return build(yaml.compose(text, yaml.SafeLoader))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; quote a pattern that starts with *" if "alias" in str(error) else ""
-        if "\xa0".encode() in (text.encode() if isinstance(text, str) else text):
-            hint += "; the file holds a no-break space, which YAML does not take for a space"
-        raise GrantsError(f"{file}, line {line}: {error.problem}{hint}") from None
+        return build(yaml.compose(text, BoundedLoader))
     except yaml.YAMLError as error:
-        raise GrantsError(f"{file}: {error}; save it as UTF-8") from None
+        raise GrantsError(described(error, text, file)) from None
     except Fault as fault:
         raise GrantsError(f"{file}, {fault}") from None
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field, ValidationError
 
+from trail.bounded_yaml import BoundedLoader, described, read_yaml
 from trail.errors import SettingsError
 from trail.settings.collect import CollectSettings
 from trail.settings.cost import CostSettings
@@ -79,12 +80,15 @@ def load_settings(file: Path | None = None) -> Settings:
         return Settings()
     file = file or DEFAULT_FILE
     try:
-        written = _expand(yaml.safe_load(file.read_bytes()) or {})
+        text = read_yaml(file)
+        written = _expand(yaml.load(text, BoundedLoader) or {})
         return Settings.model_validate(written, context={"folder": file.resolve().parent})
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise SettingsError(f"{file}: {'; '.join(faults)}") from None
-    except (OSError, yaml.YAMLError, SettingsError) as error:
+    except yaml.YAMLError as error:
+        raise SettingsError(described(error, text, str(file))) from None
+    except (OSError, SettingsError) as error:
         raise SettingsError(f"{file}: {error}") from None
 
 
