@@ -61,7 +61,7 @@ def write_events(file: Path, jobs: int, datasets: int) -> None:
 
 
 @contextmanager
-def _served(store: Path) -> Iterator[httpx.Client]:
+def served(store: Path) -> Iterator[httpx.Client]:
     token = secrets.token_hex()
     command = [sys.executable, "-m", "audit", "--store", str(store), "serve", "--port", "0"]
     environment = {**os.environ, "AUDIT_READ_TOKEN": token}
@@ -92,7 +92,7 @@ def main() -> None:
             file, store = Path(folder, f"{size}.jsonl"), Path(folder, str(size), "store")
             write_events(file, size, size // 4)
             Trail(store=store).ingest("openlineage", file)
-            clients.append(servers.enter_context(_served(store)))
+            clients.append(servers.enter_context(served(store)))
             seconds, response = _ask(clients[-1], _JSON)
             answers.append(response.json()["sections"]["lineage"]["rows"])
             print(f"{size:>9,} jobs: {len(answers[-1])} edges, {seconds:.1f} s with indexing")
