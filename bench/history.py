@@ -1,11 +1,17 @@
 """Generate a seeded Snowflake QUERY_HISTORY export, in which no text repeats but shapes do."""
 
 import random
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 
+from bench import decision_support
+from bench.process import Timing, run_ingest
+from infra.fetch import _cached
+
+_FILE = "query_history.csv"
 TABLES = [
     f"analytics.{schema}.{noun}_{kind}"
     for schema in ("raw", "staging", "marts")
@@ -70,15 +76,50 @@ def template(chance: random.Random) -> str:
 
 
 def write_history(path: Path, statements: int, shapes: int, seed: int) -> None:
+    """Short statements, each of a shape drawn at random."""
     chance = random.Random(seed)
+    pieces = _pieces(template, shapes, chance)
+    _write(path, statements, lambda at: pieces[chance.choices(range(shapes), k=len(at))], chance)
+
+
+def write_long_history(path: Path, statements: int, seed: int) -> None:
+    """Statements of TPC-DS's size, each of a shape of its own."""
+    chance = random.Random(seed)
+    pieces = _pieces(decision_support.template, statements, chance)
+    _write(path, statements, lambda at: pieces[at.start : at.stop], chance)
+
+
+def cached_history(statements: int, shapes: int, seed: int) -> Path:
+    """`write_history`'s file, kept between runs. It takes 830 MB for each million."""
+
+    def generate(folder: Path) -> None:
+        folder.mkdir()
+        write_history(folder / _FILE, statements, shapes, seed)
+
+    return _cached(f"history-{statements}-{shapes}-{seed}", generate) / _FILE
+
+
+def write_store(folder: Path, statements: int, shapes: int, seed: int) -> Timing:
+    """Ingest `cached_history` into the default store of `folder`."""
+    return run_ingest(folder, "snowflake", cached_history(statements, shapes, seed), statements)
+
+
+def _pieces(
+    template: Callable[[random.Random], str], shapes: int, chance: random.Random
+) -> pl.DataFrame:
     templates: dict[str, None] = {}
     while len(templates) < shapes:
         templates[template(chance)] = None
-    pieces = pl.DataFrame([text.split("{}") for text in templates], orient="row")
+    return pl.DataFrame([text.split("{}") for text in templates], orient="row")
+
+
+def _write(
+    path: Path, statements: int, pieces: Callable[[range], pl.DataFrame], chance: random.Random
+) -> None:
     with path.open("wb") as file:
         for start in range(0, statements, _CHUNK):
             numbers = range(start, min(start + _CHUNK, statements))
-            _rows(numbers, pieces, chance).write_csv(file, include_header=start == 0)
+            _rows(numbers, pieces(numbers), chance).write_csv(file, include_header=start == 0)
 
 
 def _rows(numbers: range, pieces: pl.DataFrame, chance: random.Random) -> pl.DataFrame:
@@ -90,7 +131,7 @@ def _rows(numbers: range, pieces: pl.DataFrame, chance: random.Random) -> pl.Dat
         return local.dt.strftime("%Y-%m-%d %H:%M:%S%.3f %z")
 
     number = pl.col("number")
-    rows = pieces[chance.choices(range(pieces.height), k=len(numbers))].with_columns(
+    rows = pieces.with_columns(
         number=pl.Series(numbers), person=draw(300), elapsed=draw(20_000) + 40
     )
     literals = [

@@ -1,108 +1,103 @@
-"""Time `audit ingest snowflake` beside a loop over `openlineage_sql.parse`.
+"""Time `audit ingest snowflake` beside openlineage-sql and DataHub, and see how its memory grows.
 
-Run it as `python -m bench.ingest`. It needs Linux, to see the memory of a tree of processes.
+Run it as `python -m bench.ingest`. The peers' environment and the large histories are made once,
+in the cache folder of `infra.fetch`.
 """
 
 import argparse
-import json
-import resource
+import os
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
+import venv
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-import openlineage_sql
 import polars as pl
 
-from bench.history import TABLES, write_history
+from bench.history import cached_history, write_long_history
+from bench.process import Timing, run_ingest
+from infra.fetch import _cached
+from trail.facts import SHAPES
+from trail.store import Store
 
-LEAST_RATIO = 5
-MOST_BYTES = 2 * 10**9
-PEER_SAMPLE = 20_000
-
-
-class Timing(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: int
-    output: str
+# DataHub's usage statistics need sqlparse, which its extra leaves out.
+PEERS = ("acryl-datahub[sql-parser]>=1.7,<2", "sqlparse", "openlineage-sql>=1.54,<2")
+OPENLINEAGE_SAMPLE, DATAHUB_SAMPLE = 20_000, 300
+MOST_GROWTH, MOST_BYTES = 1.5, 2 * 10**9
 
 
-def run_audit(folder: Path, *arguments: str) -> Timing:
-    command = [str(Path(sys.executable).with_name("audit")), *arguments, "--format", "json"]
-    output, notes = folder / "stdout", folder / "stderr"
-    peak, cpu, start = 0, _cpu_of_children(), time.perf_counter()
-    with (
-        output.open("w") as stdout,
-        notes.open("w") as stderr,
-        subprocess.Popen(command, cwd=folder, stdout=stdout, stderr=stderr) as process,
-    ):
-        while process.poll() is None:
-            peak = max(peak, _resident_bytes(process.pid))
-            time.sleep(0.02)
-    seconds = time.perf_counter() - start
-    if process.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{notes.read_text()}")
-    return Timing(seconds, _cpu_of_children() - cpu, peak, output.read_text())
+def peers_python() -> Path:
+    def install(folder: Path) -> None:
+        venv.create(folder, with_pip=True)
+        subprocess.run([folder / "bin" / "pip", "install", "--quiet", *PEERS], check=True)
+
+    return _cached("bench-peers", install) / "bin" / "python"
 
 
-def _cpu_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def peer_rate(peer: str, history: Path, sample: int) -> float:
+    program = Path(__file__).with_name("peer_parsers.py")
+    quiet = {"DATAHUB_TELEMETRY_ENABLED": "false", "DO_NOT_TRACK": "1"}
+    command = [str(part) for part in (peers_python(), "-P", program, peer, history, sample)]
+    return float(subprocess.check_output(command, env=os.environ | quiet))
 
 
-def _resident_bytes(pid: int) -> int:
-    """Of a process and all below it. Pages that they share count once for each."""
-    with suppress(OSError):
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        lists = Path(f"/proc/{pid}/task").glob("*/children")
-        children = [int(child) for listed in lists for child in listed.read_text().split()]
-        return pages * resource.getpagesize() + sum(map(_resident_bytes, children))
-    return 0
+def ingest(history: Path, statements: int) -> Timing:
+    with tempfile.TemporaryDirectory() as scratch:
+        timing = run_ingest(Path(scratch), "snowflake", history, statements)
+        shapes = Store(Path(scratch) / ".audit").read(SHAPES, ["key"]).height
+    length = pl.read_csv(history, n_rows=1000)["QUERY_TEXT"].str.len_bytes().to_list()
+    print(
+        f"\n{statements:,} statements of {sum(length) / len(length):,.0f} bytes in {shapes:,} "
+        f"shapes: {timing.seconds:.1f} s, {timing.cpu_seconds:.1f} s of CPU, "
+        f"{timing.peak_bytes / 10**6:,.0f} MB at most",
+        flush=True,
+    )
+    return timing
 
 
-def peer_rate(texts: list[str]) -> float:
-    start = time.perf_counter()
-    for text in texts:
-        openlineage_sql.parse([text], dialect="snowflake")
-    return len(texts) / (time.perf_counter() - start)
+def beside(peer: str, history: Path, sample: int, rate: float, target: int) -> bool:
+    theirs = peer_rate(peer, history, sample)
+    figures = f"{rate:,.0f} a second beside {peer}'s {theirs:,.0f}: {rate / theirs:,.1f} times"
+    return _verdict(figures, f"{target:,}", rate >= target * theirs)
+
+
+def _verdict(figures: str, target: str, met: bool) -> bool:
+    print(f"  {figures}, target {target}{'' if met else ': missed'}", flush=True)
+    return met
+
+
+def verdicts(options: argparse.Namespace) -> Iterator[bool]:
+    history = cached_history(options.statements, options.shapes, options.seed)
+    usual = ingest(history, options.statements)
+    rate = options.statements / usual.seconds
+    yield beside("openlineage", history, OPENLINEAGE_SAMPLE, rate, 15)
+    yield beside("datahub", history, DATAHUB_SAMPLE, rate, 1000)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        history = Path(scratch) / "query_history.csv"
+        write_long_history(history, options.distinct, options.seed)
+        rate = options.distinct / ingest(history, options.distinct).seconds
+        yield beside("datahub", history, DATAHUB_SAMPLE // 2, rate, 20)
+
+    if more := options.statements * options.times:
+        peak = ingest(cached_history(more, options.shapes, options.seed), more).peak_bytes
+        growth = peak / usual.peak_bytes
+        yield _verdict(
+            f"{growth:.2f} times the memory of {options.statements:,}",
+            f"at most {MOST_GROWTH}, and under {MOST_BYTES / 10**9:.0f} GB",
+            growth <= MOST_GROWTH and peak < MOST_BYTES,
+        )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--statements", type=int, default=1_000_000)
     parser.add_argument("--shapes", type=int, default=10_000)
+    parser.add_argument("--distinct", type=int, default=20_000, help="TPC-DS sized statements")
+    parser.add_argument("--times", type=int, default=10, help="size of the memory run; 0 skips it")
     parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        history = folder / "query_history.csv"
-        write_history(history, options.statements, options.shapes, options.seed)
-        sample = pl.read_csv(history, n_rows=PEER_SAMPLE)["QUERY_TEXT"].to_list()
-        peer = peer_rate(sample)
-        ingest = run_audit(folder, "ingest", "snowflake", history.name)
-        questions = [run_audit(folder, "who-read", TABLES[0]) for _ in range(2)]
-    (counts,) = json.loads(ingest.output)
-    if counts["accepted"] != options.statements or counts["unparsed"]:
-        sys.exit(f"not every statement was stored and analysed: {counts}")
-    rate = options.statements / ingest.seconds
-    length = sum(map(len, sample)) / len(sample)
-    print(f"{options.statements:,} statements of {length:.0f} bytes in {options.shapes:,} shapes")
-    print(f"openlineage_sql.parse  {peer:,.0f} a second, on {len(sample):,}")
-    print(f"audit ingest           {rate:,.0f} a second, {rate / peer:.1f} times as many")
-    print(f"                       {_described(ingest)}")
-    for which, question in zip(("first", "second"), questions, strict=True):
-        rows = len(json.loads(question.output))
-        print(f"{which + ' who-read':23}{_described(question)}, {rows:,} rows")
-    return int(rate < LEAST_RATIO * peer or ingest.peak_bytes > MOST_BYTES)
-
-
-def _described(timing: Timing) -> str:
-    megabytes = timing.peak_bytes / 10**6
-    return f"{timing.seconds:.1f} s, {timing.cpu_seconds:.1f} s of CPU, {megabytes:,.0f} MB at most"
+    return int(not all(list(verdicts(parser.parse_args()))))
 
 
 if __name__ == "__main__":
