@@ -32,8 +32,11 @@ class DuckDBHolder:
     def __init__(self, path: Path) -> None:
         self._file = path.resolve()
         self._rewritten: Stamp | None = None
+        self._listed: tuple[Stamp, set[str]] | None = None
 
     def describe(self, table: Name) -> Described | None:
+        if self._lacks(table):
+            return None
         with self._open() as catalog:
             found = _find(catalog, table)
             if found is None:
@@ -132,17 +135,8 @@ class DuckDBHolder:
             self._rewritten = self._rewrite()
 
     def verify(self, table: Name, selection: Selection) -> Verified:
-        remains = []
-        with self._open() as catalog:
-            found = _find(catalog, table)
-            if found and not found.view:
-                if rows := _count(catalog, found, condition(catalog, found, selection)):
-                    remains.append(f"{rows} rows of {dotted(found.name)}")
-                remains += [
-                    f"a label of the ENUM in {dotted(found.name)}.{column}"
-                    for column in labels_left(catalog, found, selection)
-                ]
-            remains += self._leftovers(catalog, found)
+        remains = [] if self._lacks(table) else list(self._remains(table, selection))
+        remains += [str(p) for p in (wal_of(self._file), workshop_of(self._file)) if p.exists()]
         if not remains:
             # Free space in a file cannot be decoded. It is known to be clean only in a file that
             # this holder wrote, so any other is written again.
@@ -157,7 +151,7 @@ class DuckDBHolder:
             return iter(sorted(table.name for table in catalog.tables()))
 
     def close(self) -> None:
-        """Nothing is held between calls."""
+        self._listed = None
 
     def _rewrite(self, amend: Callable[[Catalog], None] | None = None) -> Stamp:
         try:
@@ -165,19 +159,33 @@ class DuckDBHolder:
         except OSError as error:
             raise BlockedError(f"{self._file} cannot be rewritten: {error}") from None
 
-    def _leftovers(self, catalog: Catalog, table: Relation | None) -> Iterator[str]:
-        for path in (wal_of(self._file), workshop_of(self._file)):
-            if path.exists():
-                yield str(path)
-        if table and not table.view:
+    def _lacks(self, table: Name) -> bool:
+        """Lineage may name thousands of dropped tables, too many to open the file for each."""
+        self._require_file()
+        stamp = stamp_of(self._file)
+        if not self._listed or self._listed[0] != stamp or wal_of(self._file).exists():
+            with self._open() as catalog:
+                self._listed = stamp, {dotted(name[-1:]).lower() for name in catalog.relations()}
+        return dotted(table[-1:]).lower() not in self._listed[1]
+
+    def _remains(self, table: Name, selection: Selection) -> Iterator[str]:
+        with self._open() as catalog:
+            found = _find(catalog, table)
+            if found is None or found.view:
+                return
+            name = dotted(found.name)
+            if rows := _count(catalog, found, condition(catalog, found, selection)):
+                yield f"{rows} rows of {name}"
+            for column in labels_left(catalog, found, selection):
+                yield f"a label of the ENUM in {name}.{column}"
             stored = scalar(
                 catalog.connection,
                 "SELECT coalesce(sum(count), 0) FROM pragma_storage_info(?) "
                 "WHERE column_path = '[0, 0]' AND segment_type = 'VALIDITY'",
-                [table.sql],
+                [found.sql],
             )
-            if (deleted := stored - _count(catalog, table)) > 0:
-                yield f"{deleted} deleted rows of {dotted(table.name)} in {self._file}"
+            if (deleted := stored - _count(catalog, found)) > 0:
+                yield f"{deleted} deleted rows of {name} in {self._file}"
 
     @contextmanager
     def _open(self, *, write: bool = False) -> Iterator[Catalog]:

@@ -241,3 +241,16 @@ def test_what_each_statement_leaves_in_the_file(duck, statement):
     duck.holder.settle()
     assert duck.files_with("ann@example.com") == []
     assert [duck.run(f"from {name}") for name in tables] == before
+
+
+def test_missing_tables_cost_one_look_and_a_new_one_is_seen(tmp_path, monkeypatch):
+    file = tmp_path / "mart.duckdb"
+    duckdb.connect(file).close()
+    holder = DuckDBHolder(file)
+    assert holder.describe(("late",)) is None
+    with monkeypatch.context() as patch:
+        patch.delattr(duckdb, "connect")
+        assert holder.describe(("dropped",)) is None
+    with duckdb.connect(file) as db:
+        db.execute("create table Late as select 1 as id")
+    assert holder.describe(("late",)).rows == 1
