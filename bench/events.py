@@ -33,8 +33,6 @@ def _events(models: list[Statement], chance: random.Random) -> Iterator[Record]:
         facets = _facets(
             parent=parent | {"root": parent},
             dbt_run={"invocation_id": new_id(), "profile_name": "shop", "project_name": "shop"},
-            dbt_version={"version": "1.11.17"},
-            processing_engine={"name": "dbt", "version": "1.11.17"},
             tags={"tags": [{"key": "client", "source": "OPENLINEAGE_CLIENT", "value": "1.54.0"}]},
         )
         for model in described:
@@ -57,7 +55,10 @@ def _described(model: Statement) -> Record:
         for column in columns
     }
     output = _dataset(f"analytics.marts.{name}", list(sources))
-    output["facets"] |= _facets(columnLineage={"dataset": [], "fields": sources})
+    output["facets"] |= _facets(
+        columnLineage={"dataset": [], "fields": sources},
+        dbt_model={"config": {"access": "protected", "materialized": "table"}},
+    )
     job = _facets(
         dbt_node={"unique_id": f"model.shop.{name}", "original_file_path": f"models/{name}.sql"},
         jobType={"integration": "DBT", "jobType": "MODEL", "processingType": "BATCH"},
@@ -73,11 +74,7 @@ def _described(model: Statement) -> Record:
 
 
 def _dataset(name: str, columns: list[str]) -> Record:
-    facets = _facets(
-        dataSource={"name": _NAMESPACE, "uri": _NAMESPACE},
-        dbt_model={"config": {"access": "protected", "materialized": "table"}},
-        schema={"fields": [{"name": column, "type": "TEXT"} for column in columns]},
-    )
+    facets = _facets(schema={"fields": [{"name": column, "type": "TEXT"} for column in columns]})
     return {"namespace": _NAMESPACE, "name": name, "facets": facets}
 
 

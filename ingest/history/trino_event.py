@@ -1,4 +1,7 @@
-"""The fields of a Trino listener event that the trail uses. Plans are skipped undecoded."""
+"""The fields of a Trino listener event that the trail uses. Plans are skipped undecoded.
+
+Arrays are tuples: the garbage collector would walk a batch's lists again and again.
+"""
 
 from msgspec import Struct, field
 
@@ -25,7 +28,7 @@ class Column(Part):
 
 
 class Analysed(Table):
-    columns: list[Column] = field(default_factory=list)
+    columns: tuple[Column, ...] = ()
     directly_referenced: bool = True
 
 
@@ -34,7 +37,7 @@ class Typed(Part):
 
 
 class Scanned(Table):
-    columns: list[str | Typed] = field(default_factory=list)
+    columns: tuple[str | Typed, ...] = ()
 
 
 class SourceColumn(Table):
@@ -43,15 +46,15 @@ class SourceColumn(Table):
 
 class WrittenColumn(Part):
     column_name: str
-    source_columns: list[SourceColumn] = field(default_factory=list)
+    source_columns: tuple[SourceColumn, ...] = ()
 
 
 class Output(Table):
-    columns: list[WrittenColumn] | None = None
+    columns: tuple[WrittenColumn, ...] | None = None
 
 
 class Io(Part):
-    inputs: list[Scanned] = field(default_factory=list)
+    inputs: tuple[Scanned, ...] = ()
     output: Output | None = None
 
 
@@ -62,7 +65,7 @@ class Metadata(Part):
     transaction_id: str | None = None
     update_type: str | None = None
     query_state: str | None = None
-    tables: list[Analysed] = field(default_factory=list)
+    tables: tuple[Analysed, ...] = ()
 
 
 class Context(Part):
@@ -72,8 +75,8 @@ class Context(Part):
     catalog: str | None = None
     schema: str | None = None
     query_type: str | None = None
-    client_tags: list[str] | None = None
-    resource_group_id: list[str] | None = None
+    client_tags: tuple[str, ...] | None = None
+    resource_group_id: tuple[str, ...] | None = None
 
 
 class Statistics(Part):

@@ -1,11 +1,16 @@
 """Turns an event's datasets and their facets into a report."""
 
 from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
 
 from ingest.openlineage import spec
 from ingest.openlineage.naming import mention, symlink
+from ingest.remembered import Remembered
 from trail.dbt import VERBS
-from trail.names import fold_column, platform_of
+from trail.names import STORAGE_PLATFORMS, fold_column, platform_of
 from trail.outline import FlowKind
 from trail.reports import Mention, Report, ReportedFlow, Touched
 from trail.shapes import Verb
@@ -31,24 +36,57 @@ _CHOOSES_ROWS = {"JOIN", "FILTER", "GROUP_BY", "SORT"}
 _NO_FACETS = spec.DatasetFacets()
 
 
-def report_of(event: spec.Event, *, from_dbt: bool) -> Report:
-    reads = _all_touched(event.inputs or (), None, from_dbt)
-    writes = _all_touched(event.outputs or (), reads, from_dbt)
-    describes = _all_touched((event.dataset,) if event.dataset else (), (), from_dbt)
-    return Report(reads, writes, describes)
+class Datasets(Struct, frozen=True, gc=False):
+    """What follows from an event's datasets alone, and so is worked out once."""
+
+    report: str | None
+    digest: bytes
+    engines: tuple[str, ...]
+    """The origins that are no storage, those written first."""
+
+
+class _Given(Struct, array_like=True, gc=False):
+    namespace: str
+    name: str
+    facets: Raw
+
+
+_decode_given = Decoder(tuple[bool, list[_Given], list[_Given], list[_Given]]).decode
+_DATASETS = Remembered[bytes, Datasets](
+    lambda given: _datasets(*_decode_given(given)),
+    lambda given, found: len(given) + len(found.report or ""),
+)
+
+
+def datasets_of(event: spec.Event, *, from_dbt: bool) -> Datasets:
+    described = (event.dataset,) if event.dataset else ()
+    given = [
+        [(dataset.namespace, dataset.name, dataset.facets) for dataset in datasets]
+        for datasets in (event.inputs or (), event.outputs or (), described)
+    ]
+    return _DATASETS[encode((from_dbt, *given))]
+
+
+def _datasets(
+    from_dbt: bool, inputs: list[_Given], outputs: list[_Given], described: list[_Given]
+) -> Datasets:
+    reads = _all_touched(inputs, None, from_dbt)
+    writes = _all_touched(outputs, reads, from_dbt)
+    body = encode(Report(reads, writes, _all_touched(described, (), from_dbt)))
+    origins = dict.fromkeys(touched.dataset.origin or "" for touched in writes + reads)
+    engines = tuple(one for one in origins if platform_of(one) not in STORAGE_PLATFORMS)
+    return Datasets(None if body == b"{}" else body.decode(), blake2b(body).digest(), engines)
 
 
 def _all_touched(
-    datasets: Sequence[spec.Dataset], inputs: Sequence[Touched] | None, from_dbt: bool
+    datasets: Sequence[_Given], inputs: Sequence[Touched] | None, from_dbt: bool
 ) -> tuple[Touched, ...]:
     """`inputs` is None for the inputs themselves."""
     found = (_touched(dataset, inputs, from_dbt) for dataset in datasets)
     return tuple(dict.fromkeys(filter(None, found)))
 
 
-def _touched(
-    dataset: spec.Dataset, inputs: Sequence[Touched] | None, from_dbt: bool
-) -> Touched | None:
+def _touched(dataset: _Given, inputs: Sequence[Touched] | None, from_dbt: bool) -> Touched | None:
     if not dataset.name.strip():
         raise ValueError("a dataset has no name")
     facets = spec.decode_facets(dataset.facets) or _NO_FACETS

@@ -2,7 +2,6 @@
 
 import re
 from hashlib import blake2b
-from typing import Any
 
 import polars as pl
 from msgspec import Struct
@@ -11,12 +10,14 @@ from msgspec.json import encode
 from ingest.batch import Batch, ReadOptions, Rejection
 from ingest.documents import UNDECODABLE, Unreadable
 from ingest.files import reject
+from ingest.flat_rows import FlatRows
+from ingest.forms.frame import LINE
 from ingest.openlineage import spec
-from ingest.openlineage.datasets import report_of, tag_value
+from ingest.openlineage.datasets import datasets_of, tag_value
 from ingest.openlineage.naming import mention
 from ingest.times import parse_times
 from trail.facts import TEXT
-from trail.names import STORAGE_PLATFORMS, platform_of
+from trail.names import platform_of
 from trail.namespaces import locate, without_login
 from trail.run_facts import LINEAGE_EVENTS
 
@@ -51,12 +52,7 @@ class _Row(Struct, omit_defaults=True, gc=False):
     owners: str | None = None
 
 
-class _Datasets(Struct, frozen=True, gc=False):
-    """What follows from an event's datasets alone, and so is worked out once."""
-
-    number: int
-    digest: bytes
-    origins: tuple[str, ...]
+_COLUMNS = {name: LINEAGE_EVENTS.columns[name] for name in _Row.__struct_fields__} | {"time": TEXT}
 
 
 class EventBatch:
@@ -64,12 +60,8 @@ class EventBatch:
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._rows: list[bytes] = []
+        self._rows = FlatRows(_COLUMNS)
         self._keys: list[str] = []
-        self._lines: list[int] = []
-        self._report_numbers: list[int] = []
-        self._reports: list[str | None] = []
-        self._seen: dict[tuple[Any, ...], _Datasets] = {}
         self._rejected: list[Rejection] = []
 
     def add(self, line: int, event: spec.Event | Unreadable) -> None:
@@ -78,55 +70,27 @@ class EventBatch:
             return
         try:
             row = _row(event)
-            datasets = self._datasets(event, row.integration == "DBT")
+            datasets = datasets_of(event, from_dbt=row.integration == "DBT")
         except (ValueError, *UNDECODABLE) as error:
             self._reject(line, str(error), encode(event))
             return
-        row.origin = _sql_origin(event, datasets.origins)
+        row.origin = _sql_origin(event, datasets.engines)
         kept = encode(row)
-        self._rows.append(kept)
+        self._rows.add(line, kept, datasets.report)
         self._keys.append(blake2b(kept + datasets.digest, digest_size=16).hexdigest())
-        self._lines.append(line)
-        self._report_numbers.append(datasets.number)
 
     def finish(self, progress: float | None = None) -> Batch:
-        schema = {name: LINEAGE_EVENTS.columns[name] for name in _Row.__struct_fields__}
-        schema["time"] = TEXT
-        rows = pl.DataFrame(schema=schema)
-        if self._rows:
-            rows = pl.read_ndjson(b"\n".join(self._rows), schema=schema)
-        written = rows["time"]
-        rows = rows.with_columns(
-            time=parse_times(written, self._options),
-            key=pl.Series(self._keys, dtype=TEXT),
-            report=pl.Series(self._reports, dtype=TEXT).gather(self._report_numbers),
-        )
-        for index in rows["time"].is_null().arg_true():
-            cause = f"eventTime {written[index][:64]!r} is not a time"
-            self._reject(self._lines[index], cause, encode({"eventTime": written[index]}))
-        return Batch(LINEAGE_EVENTS, rows.drop_nulls("time"), sorted(self._rejected), progress)
+        rows = self._rows.frame().with_columns(key=pl.Series(self._keys, dtype=TEXT))
+        times = parse_times(rows["time"], self._options)
+        for line, written in rows.filter(times.is_null()).select(LINE, "time").iter_rows():
+            cause = f"eventTime {written[:64]!r} is not a time"
+            self._reject(line, cause, encode({"eventTime": written}))
+        rows = rows.with_columns(time=times).drop(LINE).drop_nulls("time")
+        return Batch(LINEAGE_EVENTS, rows, sorted(self._rejected), progress)
 
     def _reject(self, line: int, cause: str, data: bytes) -> None:
         # The rest may be facets of environment variables and passwords, which nothing can scrub.
         reject(self._rejected, line, cause, b", ".join(_IDENTIFYING.findall(data)[:4]))
-
-    def _datasets(self, event: spec.Event, from_dbt: bool) -> _Datasets:
-        signature: list[Any] = [from_dbt, len(event.inputs or ()), len(event.outputs or ())]
-        for dataset in (*(event.inputs or ()), *(event.outputs or ()), event.dataset):
-            if dataset:
-                signature += dataset.namespace, dataset.name, bytes(dataset.facets)
-        found = self._seen.get(key := tuple(signature))
-        if found is None:
-            report = report_of(event, from_dbt=from_dbt)
-            body = encode(report)
-            origins = (touched.dataset.origin or "" for touched in report.writes + report.reads)
-            engines = (one for one in origins if platform_of(one) not in STORAGE_PLATFORMS)
-            found = _Datasets(
-                len(self._reports), blake2b(body).digest(), tuple(dict.fromkeys(engines))
-            )
-            self._seen[key] = found
-            self._reports.append(None if body == b"{}" else body.decode())
-        return found
 
 
 def _row(event: spec.Event) -> _Row:

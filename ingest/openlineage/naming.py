@@ -1,11 +1,20 @@
 """The dataset that an OpenLineage namespace and name stand for."""
 
+from ingest.remembered import Remembered
 from trail.names import STORAGE_PLATFORMS, platform_of, split
 from trail.namespaces import locate
 from trail.reports import Mention
 
+_MENTIONS = Remembered[tuple[str, str], Mention](
+    lambda named: _mention(*named), lambda named, _: 3 * sum(map(len, named))
+)
+
 
 def mention(namespace: str, name: str) -> Mention:
+    return _MENTIONS[namespace, name]
+
+
+def _mention(namespace: str, name: str) -> Mention:
     origin, folder = locate(namespace)
     platform = platform_of(origin)
     if platform in STORAGE_PLATFORMS:

@@ -87,6 +87,18 @@ class DatasetFacets(_Part, frozen=True):
     tags: Tags | None = None
 
 
+class KeptFacets(_Part, frozen=True, omit_defaults=True):
+    """`DatasetFacets`, undecoded. They repeat from run to run, unlike versions and metrics."""
+
+    schema: Raw = _NULL
+    symlinks: Raw = _NULL
+    column_lineage: Raw = _NULL
+    lifecycle_state_change: Raw = _NULL
+    dataset_type: Raw = _NULL
+    dbt_model: Raw = field(default=_NULL, name="dbt_model")
+    tags: Raw = _NULL
+
+
 class OutputStatistics(_Part, frozen=True):
     row_count: int | None = None
 
@@ -98,8 +110,7 @@ class OutputFacets(_Part, frozen=True):
 class Dataset(_Part, frozen=True):
     namespace: str
     name: str
-    facets: Raw = _NULL
-    """`DatasetFacets`, decoded only the first time that these bytes are seen."""
+    facets: KeptFacets | None = None
     output_facets: OutputFacets | None = None
 
 

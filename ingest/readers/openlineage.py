@@ -7,6 +7,7 @@ from pathlib import Path
 from ingest.batch import Batch, ReadOptions
 from ingest.documents import Documents
 from ingest.files import read_blocks, read_head
+from ingest.flat_rows import STEP_BYTES, in_batches
 from ingest.openlineage.events import EventBatch
 from ingest.openlineage.spec import decode_event
 from ingest.sniff import wrong_kind
@@ -20,8 +21,10 @@ def read(path: Path, options: ReadOptions) -> Iterator[Batch]:
     if not _EVENT.search(head) and not _NO_EVENTS.fullmatch(head):
         raise wrong_kind(path, "openlineage", "it has no eventTime")
     documents = Documents(path, decode_event)
-    for block in read_blocks(path, options.batch_bytes, whole_lines=False):
+    steps = read_blocks(path, min(options.batch_bytes, STEP_BYTES), whole_lines=False)
+    for blocks in in_batches(steps, options):
         events = EventBatch(options)
-        for line, event in documents.feed(block):
-            events.add(line, event)
+        for block in blocks:
+            for line, event in documents.feed(block):
+                events.add(line, event)
         yield events.finish(block.progress)
