@@ -71,8 +71,8 @@ def run(*words: str) -> None:
 
 
 class Timings:
-    def __init__(self, clock: Callable[[], float], only: str) -> None:
-        self._clock, self._only = clock, only
+    def __init__(self, clock: Callable[[], float], only: str, *, verbose: bool) -> None:
+        self._clock, self._only, self._verbose = clock, only, verbose
         self.seconds: dict[str, dict[tuple[str, int], float]] = defaultdict(dict)
         self.size = 0
 
@@ -82,7 +82,9 @@ class Timings:
         return self._clock() - start
 
     def take(self, name: str, front: str, action: Callable[..., object], *given: object) -> None:
-        self.seconds[name][front, self.size] = self.of(action, *given)
+        seconds = self.seconds[name][front, self.size] = self.of(action, *given)
+        if self._verbose:
+            print(f"{seconds:6.2f} s  {front}, {self.size:,}: {name}", file=sys.stderr)
 
     def cases(self, cases: Iterable[Case], trail: Trail, web: httpx.Client, *, warm: bool) -> None:
         for words, call, page in cases:
@@ -153,11 +155,13 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=8)
     parser.add_argument("--only", default="", metavar="TEXT", help="the questions that hold it")
     parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine")
+    parser.add_argument("--verbose", action="store_true", help="also each figure as it comes")
     options = parser.parse_args()
     if missing := left_out():
         raise SystemExit(f"neither timed nor given a reason: {', '.join(sorted(missing))}")
     os.environ["DO_NOT_TRACK"] = "1"
-    timings = Timings(processor_seconds if options.cpu else time.perf_counter, options.only)
+    clock = processor_seconds if options.cpu else time.perf_counter
+    timings = Timings(clock, options.only, verbose=options.verbose)
     with tempfile.TemporaryDirectory(prefix="bench-commands-") as scratch:
         project = Path(scratch, "project")
         model = build_project(project, options.seed)

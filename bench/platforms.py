@@ -27,7 +27,10 @@ MODELS = 36
 FIRST_DAY = date(2026, 5, 1)
 _STATEMENTS_PER_BUILD, _STATEMENTS_PER_JOB = 2500, 20
 _SETTINGS = {
-    "warehouses": {"analytics": {"kind": "duckdb", "path": "analytics.duckdb"}},
+    "warehouses": {
+        "analytics": {"kind": "duckdb", "path": "analytics.duckdb"},
+        "snow": {"kind": "snowflake", "database": "ANALYTICS"},
+    },
     "governance": {"pii": ["raw.actors_current.email"]},
     "cost": {"budgets": {"t1": {"credits": 100_000}}, "products": {"crm": ["marts.crm_0"]}},
     "collect": {"code": {"kind": "git", "path": "."}},
@@ -43,6 +46,14 @@ _SETTINGS = {
         f"analytics.raw.{name}": {"column": "seen", "keep_at_most": "3650d", "legal_basis": "need"}
         for name in ("events", "copied")
     },
+}
+_GRANTS = {
+    "warehouse": "snow",
+    "roles": {
+        "reader": {"broad": True, "members": ["USER_7"], "select": ["marts.*"]},
+        "officer": {"members": ["USER_8"], "inherits": ["reader"]},
+    },
+    "masking_policies": [{"tag": "pii", "policy": "mask_unless_role_in([officer])"}],
 }
 _COPIES = (
     "create table raw.copied as select * from raw.events",
@@ -77,6 +88,7 @@ def write_platform(folder: Path, project: Path, statements: int, seed: int) -> N
     chance = random.Random(seed)
     shutil.copytree(project, folder)
     (folder / "audit.yml").write_text(json.dumps(_SETTINGS))
+    (folder / "governance" / "grants.yml").write_text(json.dumps(_GRANTS))
     for kind in ("snowflake", "openlineage", "sql"):
         (folder / kind).mkdir()
     write_bill(folder / "snowflake", statements, seed)

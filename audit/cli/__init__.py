@@ -90,7 +90,9 @@ def _tune_process() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     # Polars gives freed memory back after half a second, and a bulk job then pages it all in again.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000")
+    # It also frees large buffers at once, and keeps a heap for each thread.
+    allocator = "dirty_decay_ms:5000,oversize_threshold:0,narenas:1"
+    os.environ.setdefault("_RJEM_MALLOC_CONF", allocator)
     # Arrow imports NumPy, whose BLAS threads would spin at the start and never be used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
