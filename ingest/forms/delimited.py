@@ -5,6 +5,7 @@ pattern has passed. The pattern crosses a whole run of good records in one call.
 """
 
 import csv
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,11 +15,13 @@ from pathlib import Path
 import polars as pl
 
 from ingest.batch import Rejection
-from ingest.files import CUT_OFF, MAX_RECORD_BYTES, is_utf8, read_blocks, reject
+from ingest.files import CUT_OFF, MAX_RECORD_BYTES, Block, is_utf8, read_blocks, reject
 from ingest.forms.frame import LINE, Records, UnreadableError, Wanted, wanted_name
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
+_BLOCK_BYTES = 1 << 20
+"""A block is copied and searched several times, so it should fit the processor's cache."""
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 _OPEN_QUOTE = re.compile(_QUOTED[:-1] + rb"\Z")
 _UNBALANCED = "a quote is not closed, or text follows the closing quote"
@@ -32,19 +35,23 @@ class Header:
     names: dict[int, str]
     """The wanted columns, by position."""
 
+    @property
+    def positions(self) -> list[str]:
+        return [str(at) for at in range(len(self.cells))]
+
 
 @dataclass
 class _Sifted:
-    """The good records of a block, and how to find their lines again."""
+    """The good records of a batch, and how to find their lines again."""
 
-    pieces: list[bytes | memoryview] = field(default_factory=list)
+    kept: io.BytesIO = field(default_factory=io.BytesIO)
     kept_lines: int = 0
     shifts: dict[int, int] = field(default_factory=dict)
     """From this many kept lines on, add this much to get the line in the file."""
     rejected: list[Rejection] = field(default_factory=list)
 
     def keep(self, piece: bytes | memoryview, line: int, lines: int) -> None:
-        self.pieces.append(piece)
+        self.kept.write(piece)
         self.shifts[self.kept_lines] = line - self.kept_lines
         self.kept_lines += lines
 
@@ -74,20 +81,33 @@ def find_header(head: bytes, wanted: Wanted) -> Header:
 
 def read_csv(path: Path, header: Header, batch_bytes: int) -> Iterator[Records]:
     grammar = _Grammar(header)
-    line, rest = 1, b""
-    for block in read_blocks(path, batch_bytes):
-        data = rest + block.data
-        if data and not data.endswith(b"\n"):
-            data += b"\n"
-        start = 0
-        while line <= header.line and start < len(data):
-            start, line = data.index(b"\n", start) + 1, line + 1
-        sifted = _Sifted()
-        end, line = grammar.sift(data, start, line, sifted, last=block.last)
-        rest = data[end:]
-        if block.lost is not None:
-            reject(sifted.rejected, line, CUT_OFF, block.lost)
+    blocks = read_blocks(path, min(batch_bytes, _BLOCK_BYTES))
+    line, rest, last = 1, b"", False
+    while not last:
+        sifted, taken = _Sifted(), 0
+        sifted.kept.write(f"{header.separator.join(header.positions)}\n".encode())
+        while taken < batch_bytes and not last:
+            # Reading as much again keeps the cost of a record that spans blocks linear.
+            data, block = _extended(rest, blocks, min(len(rest), batch_bytes))
+            start, last = 0, block.last
+            while line <= header.line and start < len(data):
+                start, line = data.index(b"\n", start) + 1, line + 1
+            end, line = grammar.sift(data, start, line, sifted, last=last)
+            rest, taken = data[end:], taken + len(data) - len(rest)
+            if block.lost is not None:
+                reject(sifted.rejected, line, CUT_OFF, block.lost)
         yield Records(_frame(sifted, header), sifted.rejected, block.progress)
+
+
+def _extended(rest: bytes, blocks: Iterator[Block], least: int) -> tuple[bytes, Block]:
+    """`rest` and one block or more, of at least so many bytes, and the last of those blocks."""
+    parts = [rest]
+    for block in blocks:
+        parts.append(block.data)
+        if (least := least - len(block.data)) <= 0:
+            break
+    data = b"".join(parts)
+    return data + b"\n" if data and not data.endswith(b"\n") else data, block
 
 
 class _Grammar:
@@ -182,9 +202,9 @@ def _breaks(cells: pl.DataFrame, total: int) -> pl.Series:
 
 
 def _frame(sifted: _Sifted, header: Header) -> pl.DataFrame:
-    positions = [str(at) for at in range(len(header.cells))]
+    positions = header.positions
     cells = pl.read_csv(
-        b"".join([f"{header.separator.join(positions)}\n".encode(), *sifted.pieces]),
+        sifted.kept.getvalue(),
         separator=header.separator,
         schema=dict.fromkeys(positions, pl.String),
     )

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -43,15 +44,12 @@ def encoded(shape: Shape) -> Analysis:
     return shape.problem is None, msgspec.json.encode(shape).decode()
 
 
-def _analysed(tasks: Sequence[Task]) -> list[Analysis]:
+def _analysed(text: str, platform: str, problem: str | None = None) -> Analysis:
     # SQLGlot is slow to import, and an ingest that finds no new shape has no use for it.
     from ingest.sql.analyse import analyse
 
-    return [
-        encoded(msgspec.structs.replace(shape, problem=problem or shape.problem))
-        for text, platform, problem in tasks
-        for shape in [analyse(text, platform)]
-    ]
+    shape = analyse(text, platform)
+    return encoded(msgspec.structs.replace(shape, problem=problem or shape.problem))
 
 
 class _Worker:
@@ -114,7 +112,7 @@ class Workers:
         self._characters += sum(len(task.text) for task in tasks)
         if tasks and self._characters < WORTH_WORKERS:
             done: Future[list[Analysis]] = Future()
-            done.set_result(_analysed(tasks))
+            done.set_result([_analysed(*task) for task in tasks])
             return [done]
         chunks = (tasks[start : start + _CHUNK] for start in range(0, len(tasks), _CHUNK))
         return [self._threads.submit(self._in_worker, chunk) for chunk in chunks]
@@ -133,17 +131,24 @@ class Workers:
 
 
 def _serve() -> None:
+    from ingest.sql.analyse import on_deep_stack
+
+    def answer(tasks: Sequence[Task]) -> list[Analysis]:
+        analyses = []
+        for task in tasks:
+            analyses.append(_analysed(*task))
+            gc.collect(0)  # A syntax tree is full of cycles, and cheapest to free while in cache.
+        return analyses
+
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    _analysed([Task("select 1", "sql")])
-    # Syntax trees are full of cycles, and collecting them one at a time costs more than parsing.
     gc.freeze()
-    gc.set_threshold(50_000)
     answers.write(b"\n")
     with suppress(EOFError):
         while True:
             answers.flush()
-            pickle.dump(_analysed(pickle.load(sys.stdin.buffer)), answers)
+            pickle.dump(on_deep_stack(partial(answer, pickle.load(sys.stdin.buffer))), answers)
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)
     _serve()
