@@ -85,8 +85,8 @@ def questions(model: str, run: str) -> list[Case]:
         Case("grants plan", Trail.grants_plan),
         Case("grants plan --script", Trail.grants_script),
         Case(
-            "grants apply --yes --warehouse analytics",
-            lambda t: t.grants_apply(yes=True, warehouse="analytics"),
+            "grants apply --yes --warehouse mart",
+            lambda t: t.grants_apply(yes=True, warehouse="mart"),
         ),
         Case(f"grants unused --days {_EVER}", lambda t: t.grants_unused(_EVER)),
         Case("grants violations", Trail.grants_violations),

@@ -28,27 +28,27 @@ FIRST_DAY = date(2026, 5, 1)
 _STATEMENTS_PER_BUILD, _STATEMENTS_PER_JOB = 2500, 20
 _SETTINGS = {
     "warehouses": {
-        "analytics": {"kind": "duckdb", "path": "analytics.duckdb"},
-        "snow": {"kind": "snowflake", "database": "ANALYTICS"},
+        "mart": {"kind": "duckdb", "path": "mart.duckdb"},
+        "analytics": {"kind": "snowflake"},
     },
     "governance": {"pii": ["raw.actors_current.email"]},
     "cost": {"budgets": {"t1": {"credits": 100_000}}, "products": {"crm": ["marts.crm_0"]}},
     "collect": {"code": {"kind": "git", "path": "."}},
     "erasure": {
-        "subjects": {"actor": {"analytics.raw.events": "actor"}},
+        "subjects": {"actor": {"mart.raw.events": "actor"}},
         "recompute": {
-            "analytics.raw.counts": {
-                "sql": "select repo, count(*) as n from analytics.raw.events group by repo"
+            "mart.raw.counts": {
+                "sql": "select repo, count(*) as n from mart.raw.events group by repo"
             }
         },
     },
     "retention": {
-        f"analytics.raw.{name}": {"column": "seen", "keep_at_most": "3650d", "legal_basis": "need"}
+        f"mart.raw.{name}": {"column": "seen", "keep_at_most": "3650d", "legal_basis": "need"}
         for name in ("events", "copied")
     },
 }
 _GRANTS = {
-    "warehouse": "snow",
+    "warehouse": "analytics",
     "roles": {
         "reader": {"broad": True, "members": ["USER_7"], "select": ["marts.*"]},
         "officer": {"members": ["USER_8"], "inherits": ["reader"]},
@@ -64,9 +64,11 @@ _COPIES = (
 def build_project(folder: Path, seed: int) -> str:
     """Build it with dbt, and give the name of a model that holds PII."""
     personal = write_project(folder, MODELS, seed)
+    profiles = folder / "profiles.yml"  # `analytics` is Snowflake's database here.
+    profiles.write_text(profiles.read_text().replace("analytics.duckdb", "mart.duckdb"))
     for model in folder.glob("models/*/*.sql"):  # So that no two have one checksum.
         model.write_text(f"-- {model.stem}\n{model.read_text()}")
-    with duckdb.connect(folder / "analytics.duckdb") as db:
+    with duckdb.connect(folder / "mart.duckdb") as db:
         for domain in DOMAINS:
             db.execute(
                 f"create schema {domain};"
@@ -97,7 +99,7 @@ def write_platform(folder: Path, project: Path, statements: int, seed: int) -> N
     days = max(statements // _STATEMENTS_PER_BUILD, 2)
     _repeat_build(folder, days, chance)
     _write_reads(folder / "sql" / "reads.csv", statements // 10, days, chance)
-    with duckdb.connect(folder / "analytics.duckdb") as db:
+    with duckdb.connect(folder / "mart.duckdb") as db:
         db.execute(
             "create schema raw; create table raw.events as select 'user-' || n % 200 as actor,"
             "n % 7 as repo, date '2026-05-01' - (n = 0)::int * 9999 as seen from range(?) t(n)",
@@ -128,7 +130,7 @@ def _repeat_build(folder: Path, days: int, chance: random.Random) -> None:
             file = folder / ("sql" if name.endswith("jsonl") else "dbt") / str(day) / name
             file.parent.mkdir(parents=True, exist_ok=True)
             text = re.sub(r'"query_id": "', rf"\g<0>{day}-", text)
-            file.write_text(text.replace('"database": "mart"', '"database": "analytics"'))
+            file.write_text(text)
 
 
 def _checksum(model: Path) -> str:
@@ -145,5 +147,5 @@ def _write_reads(file: Path, count: int, days: int, chance: random.Random) -> No
         query_id=pl.format("read-{}", pl.int_range(pl.len())),
         user=pl.format("analyst_{}", pl.col("second") % 40),
         start_time=pl.lit(FIRST_DAY, pl.Datetime) + pl.duration(seconds="second"),
-        database=pl.lit("analytics"),
+        database=pl.lit("mart"),
     ).write_csv(file)
