@@ -9,7 +9,7 @@ import polars as pl
 
 from bench import decision_support
 from bench.process import Timing, run_ingest
-from infra.fetch import _cached
+from infra.fetch import cached
 
 _FILE = "query_history.csv"
 TABLES = [
@@ -96,7 +96,7 @@ def cached_history(statements: int, shapes: int, seed: int) -> Path:
         folder.mkdir()
         write_history(folder / _FILE, statements, shapes, seed)
 
-    return _cached(f"history-{statements}-{shapes}-{seed}", generate) / _FILE
+    return cached(f"history-{statements}-{shapes}-{seed}", generate) / _FILE
 
 
 def write_store(folder: Path, statements: int, shapes: int, seed: int) -> Timing:

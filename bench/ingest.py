@@ -17,7 +17,7 @@ import polars as pl
 
 from bench.history import cached_history, write_long_history
 from bench.process import Timing, run_ingest
-from infra.fetch import _cached
+from infra.fetch import cached
 from trail.facts import SHAPES
 from trail.store import Store
 
@@ -32,7 +32,7 @@ def peers_python() -> Path:
         venv.create(folder, with_pip=True)
         subprocess.run([folder / "bin" / "pip", "install", "--quiet", *PEERS], check=True)
 
-    return _cached("bench-peers", install) / "bin" / "python"
+    return cached("bench-peers", install) / "bin" / "python"
 
 
 def peer_rate(peer: str, history: Path, sample: int) -> float:

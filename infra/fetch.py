@@ -17,7 +17,7 @@ def conda(package: str) -> Path:
         channel = ("--override-channels", "--channel", "conda-forge")
         run("micromamba", "create", "--yes", "--quiet", "--prefix", prefix, *channel, package)
 
-    return _cached(package.replace("=", "-"), install)
+    return cached(package.replace("=", "-"), install)
 
 
 def maven(*artifacts: str) -> str:
@@ -37,14 +37,14 @@ def maven(*artifacts: str) -> str:
         run("mvn", "--batch-mode", "--quiet", "--file", folder, goal, "-DincludeScope=runtime")
 
     name = f"{artifacts[0].split(':')[1]}-{hashlib.sha256(pom.encode()).hexdigest()[:8]}"
-    return str(_cached(name, install) / "target" / "dependency" / "*")
+    return str(cached(name, install) / "target" / "dependency" / "*")
 
 
 def _elements(contents: dict[str, str]) -> str:
     return "".join(f"<{tag}>{content}</{tag}>" for tag, content in contents.items())
 
 
-def _cached(name: str, install: Callable[[Path], None]) -> Path:
+def cached(name: str, install: Callable[[Path], None]) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "audit-services"
     cache.mkdir(parents=True, exist_ok=True)
     folder = cache / name

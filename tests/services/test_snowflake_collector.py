@@ -9,7 +9,7 @@ from threading import Event
 import pytest
 import snowflake.connector
 
-from infra.fetch import _cached
+from infra.fetch import cached
 from infra.process import free_port, run
 from ingest.collectors import collect
 from ingest.sink import StoreSink
@@ -71,7 +71,7 @@ def fakesnow(monkeypatch):
             return True
 
     monkeypatch.setenv("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
-    program, port = _cached("fakesnow-0.12", install) / "bin/python", free_port()
+    program, port = cached("fakesnow-0.12", install) / "bin/python", free_port()
     with subprocess.Popen([program, "-c", SERVER, str(port)]) as server:
         try:
             eventually(lambda: listening() or server.poll() is not None, 300)
