@@ -15,10 +15,13 @@ MAX_RECORD_BYTES = 64 << 20
 """Warehouses cap a statement at 16 MB or less, and Trino's events reach about 7 MB."""
 MAX_REJECTIONS = 100_000
 """In one batch. Past this the file is of some other kind, and listing its lines helps nobody."""
+MOST_GUNZIPPED = 200
+"""Times the packed size. Logs shrink some tens of times, and a run of one byte a thousand."""
 CUT_OFF = "the gzip stream is cut off or damaged here; nothing after it could be read"
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _READ_BYTES = 1 << 20
+_GUNZIPPED_FREELY = 16 << 20
 _KEPT_OF_REJECTED = 1 << 20
 
 
@@ -44,6 +47,23 @@ class InMemory(PosixPath):
         return self
 
 
+class _Gunzipped(gzip.GzipFile):
+    def read(self, size: int | None = -1) -> bytes:
+        return self._counted(super().read(size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._counted(super().read1(size))
+
+    def _counted(self, data: bytes) -> bytes:
+        packed = cast(BinaryIO, self.fileobj).tell()
+        if self.tell() > _GUNZIPPED_FREELY + packed * MOST_GUNZIPPED:
+            raise SourceError(
+                f"{self.name} gunzips to over {MOST_GUNZIPPED} times its size, the limit; "
+                "if it is sound, gunzip it first"
+            )
+        return data
+
+
 def open_bytes(path: Path) -> BinaryIO:
     """The file's bytes, gunzipped if they are gzipped, whatever the file is called."""
     if isinstance(path, InMemory):
@@ -51,7 +71,7 @@ def open_bytes(path: Path) -> BinaryIO:
     try:
         with path.open("rb") as probe:
             zipped = probe.read(2) == _GZIP_MAGIC
-        return cast(BinaryIO, gzip.open(path)) if zipped else path.open("rb")
+        return cast(BinaryIO, _Gunzipped(path)) if zipped else path.open("rb")
     except OSError as error:
         raise SourceError(f"{path} cannot be opened: {error.strerror}") from error
 

@@ -1,5 +1,6 @@
 """Streams Parquet as frames of text, keeping only its times typed."""
 
+import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 _READ_BYTES = 1 << 20
 _ROWS_AT_ONCE = 2048
-_MAX_GUNZIPPED_RATIO = 200
 
 
 def read_parquet(path: Path, wanted: Wanted, batch_bytes: int) -> Iterator[Records]:
@@ -75,12 +75,7 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
             yield stream
             return
         with tempfile.TemporaryFile() as copy:
-            limit = max(path.stat().st_size * _MAX_GUNZIPPED_RATIO, 64 << 20)
-            while part := stream.read(_READ_BYTES):
-                if copy.write(part) and copy.tell() > limit:
-                    raise UnreadableError(
-                        f"it gunzips to over {_MAX_GUNZIPPED_RATIO} times its size"
-                    )
+            shutil.copyfileobj(stream, copy, _READ_BYTES)
             yield copy
 
 

@@ -131,9 +131,8 @@ def test_large_numbers_and_nested_values_stay_exact(read):
 
 @pytest.mark.parametrize("start", [b"id,sql_text\n1,", b'{"id":1}\n{"id":"', b'[{"id":"'])
 def test_an_endless_record_is_refused(read, start):
-    bomb = gzip.compress(start) + gzip.compress(b"a" * (1 << 20)) * 5000
     with pytest.raises(SourceError, match="over 64 MB"):
-        read(bomb)
+        read(start + b"a" * (130 << 20))
 
 
 def test_endless_garbage_is_refused(read, monkeypatch):
