@@ -16,7 +16,7 @@ from msgspec import Raw, Struct
 
 from ingest.batch import Batch, ReadOptions, Rejection
 from ingest.dbt.artifact import Row, batch_of, count
-from ingest.dbt.metadata import utc
+from ingest.dbt.metadata import check_times, utc
 from ingest.dbt.results import Timing, outcome
 from ingest.documents import Documents, Unreadable
 from ingest.files import read_blocks, reject
@@ -35,6 +35,9 @@ class _Info(Struct):
     name: str
     invocation_id: str
     ts: datetime
+
+    def __post_init__(self) -> None:
+        check_times(self.ts)
 
 
 class _Relation(Struct):

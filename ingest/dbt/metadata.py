@@ -17,6 +17,9 @@ class Metadata(Struct):
     project_id: str | None = None
     env: dict[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        check_times(self.generated_at)
+
     @property
     def time(self) -> datetime:
         return utc(self.generated_at)
@@ -24,6 +27,13 @@ class Metadata(Struct):
     @property
     def invocation(self) -> str:
         return self.invocation_id or self.time.isoformat()
+
+
+def check_times(*times: datetime | None) -> None:
+    """Near the ends of the calendar, a change of zone overflows."""
+    for time in filter(None, times):
+        if not 1970 <= time.year < 2200:
+            raise ValueError(f"{time.isoformat()} is not a plausible time")
 
 
 def utc(time: datetime) -> datetime:

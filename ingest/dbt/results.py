@@ -1,6 +1,6 @@
 """Turns run results and source freshness results into one fact per node."""
 
-from datetime import datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct
 
 from ingest.batch import Batch, ReadOptions
 from ingest.dbt.artifact import Entries, Row, batch_of, count
-from ingest.dbt.metadata import Metadata, utc
+from ingest.dbt.metadata import Metadata, check_times, utc
 from trail.run_facts import DBT_RESULTS
 
 
@@ -16,6 +16,9 @@ class Timing(Struct):
     name: str | None = None
     started_at: datetime | None = None
     completed_at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        check_times(self.started_at, self.completed_at)
 
 
 class _Result(Struct):
@@ -29,6 +32,11 @@ class _Result(Struct):
     relation_name: str | None = None
     compiled_code: str | None = None
     max_loaded_at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        # For an empty table, dbt gives the first moment of the year 1.
+        if self.max_loaded_at and self.max_loaded_at.year in (MINYEAR, MAXYEAR):
+            self.max_loaded_at = self.max_loaded_at.replace(tzinfo=UTC)
 
 
 class _Arguments(Struct, frozen=True):

@@ -28,7 +28,10 @@ def encode(report: Report) -> str | None:
     """JSON that is the same in whatever order the engine listed things; None if it lists none."""
     if not (report.reads or report.writes):
         return None
-    return msgspec.json.encode(Report(_ordered(report.reads), _ordered(report.writes))).decode()
+    body = msgspec.json.encode(Report(_ordered(report.reads), _ordered(report.writes)))
+    # A number for a name, once stored, would stop every question.
+    msgspec.json.decode(body, type=Report)
+    return body.decode()
 
 
 def _ordered(touched: Iterable[Touched]) -> tuple[Touched, ...]:

@@ -5,7 +5,7 @@ import pytest
 
 from ingest.batch import ReadOptions
 from ingest.readers.dbt import discover, read
-from tests.correlate.run_sources import artifact, manifest, model, run_results
+from tests.correlate.run_sources import artifact, manifest, model, result, run_results
 from trail.errors import SourceError
 
 
@@ -28,6 +28,18 @@ def test_a_bad_node_is_set_aside_with_its_line(tmp_path):
     assert batch.rows["node"].to_list() == ["model.shop.a", "model.shop.c"]
     assert "model.shop.b" in path.read_text().splitlines()[rejection.line - 1]
     assert "columns" in rejection.cause
+
+
+def test_a_time_at_the_end_of_the_calendar_costs_only_its_result(tmp_path):
+    late = [{"name": "execute", "started_at": "9999-12-31T23:59:59-12:00"}]
+    empty = {"max_loaded_at": "0001-01-01T00:00:00+14:00"}
+    results = [result(model("a"), 0, timing=late), result(model("b"), 0, **empty)]
+    (batch,) = read(run_results(tmp_path, "i", 0, results)[1], ReadOptions())
+    assert batch.rows["node"].to_list() == ["model.shop.b"]
+    assert "not a plausible time" in batch.rejected[0].cause
+    _, path = manifest(tmp_path, "i", 0, [], generated_at=late[0]["started_at"])
+    with pytest.raises(SourceError, match="not a plausible time"):
+        list(read(path, ReadOptions()))
 
 
 def test_a_cut_artifact_is_refused(tmp_path):
