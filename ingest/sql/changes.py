@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from ingest.sql.expressions import Clauses
-from ingest.sql.functions import restore_tables
 from ingest.sql.queries import Outliner, inputs_of, target_of
 from ingest.sql.spelling import (
     UnanalysableError,
@@ -27,7 +26,6 @@ _VERBS: dict[type, Verb] = {exp.Update: "update", exp.Delete: "delete", exp.Merg
 
 def steps_of(node: exp.Expr, platform: str) -> Iterator[Step]:
     """Raises after yielding what it could, if a part is unanalysable."""
-    restore_tables(node)
     yield from _changes_in_ctes(node, platform)
     if isinstance(node, exp.MultitableInserts):
         for branch in node.expressions:

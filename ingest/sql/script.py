@@ -10,6 +10,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from sqlglot.tokens import Tokenizer
 
 from ingest.sql.changes import steps_of
+from ingest.sql.functions import restore_tables
 from ingest.sql.sessions import configured
 from ingest.sql.spelling import UnanalysableError
 from ingest.sql.statements import patterns
@@ -133,6 +134,8 @@ class Script:
         except ParseError:
             raise UnanalysableError("it could not be parsed") from None
         if tree is not None:
+            if self.platform == "bigquery" or "table" in source:
+                restore_tables(tree)
             yield from steps_of(tree, self.platform)
             if "set_config" in source:
                 yield from configured(tree, self.platform)
