@@ -15,6 +15,7 @@ from ingest.forms.frame import LINE, Records, Wanted, wanted_name
 
 _SAMPLE_BYTES = 1 << 16
 _KEY = re.compile(rb'"([^"\\]{1,100})"\s*:')
+_FLOAT_ID = r'[iI][dD]"\s*:\s*-?[0-9]+[.eE]'
 _STYLES: tuple[Callable[[str], str], ...] = (
     str.lower,
     str.upper,
@@ -85,8 +86,14 @@ def _frame(data: bytes, wanted: Wanted) -> pl.DataFrame | None:
         rows = cells.select(pl.coalesce(keys).alias(name) for name, keys in found.items())
         # Polars prints nested values without escaping all that JSON requires.
         opens = rows.select(pl.all().str.contains(r"^[{\[]").any())
-        nested = {name: keys for name, keys in found.items() if opens[name][0]}
-        return rows.with_columns(_decode_exactly(data, nested).get_columns())
+        # It also prints floats anew, which would pass off a rounded id as a whole one.
+        floats = pl.Series([data]).cast(pl.String).str.contains(_FLOAT_ID)[0]
+        respelled = {
+            name: keys
+            for name, keys in found.items()
+            if opens[name][0] or (floats and name.endswith("id"))
+        }
+        return rows.with_columns(_decode_exactly(data, respelled).get_columns())
     except (pl.exceptions.PolarsError, ValueError, RecursionError):
         return None
 

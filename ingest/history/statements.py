@@ -8,11 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from ingest.batch import Batch, ReadOptions, Rejection
+from ingest.files import MAX_REJECTIONS
 from ingest.history import cells
 from ingest.history.cells import Headers
 from ingest.records import LINE, Records, read_records
 from ingest.sniff import wrong_kind
 from ingest.times import parse_times
+from trail.errors import SourceError
 from trail.facts import STATEMENTS
 
 FAULT = "#fault"
@@ -199,6 +201,9 @@ def _fault(layout: Layout, raw_start: pl.Series) -> pl.Expr:
 def set_aside(rows: pl.DataFrame, causes: pl.Series, raw: pl.DataFrame) -> list[Rejection]:
     if rows.is_empty():
         return []
+    if rows.height > MAX_REJECTIONS:
+        first = f"line {rows[LINE][0]}: {causes[0]}"
+        raise SourceError(f"gave up after {MAX_REJECTIONS:,} unusable records; {first}")
     # A JSON array on one line gives all its records one number.
     raw = raw.filter(pl.col(LINE).is_in(rows[LINE].implode()), pl.col(LINE).is_unique())
     originals = dict(zip(raw[LINE], _spelled_out(raw), strict=True))

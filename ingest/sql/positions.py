@@ -46,6 +46,11 @@ def _balanced(depth: int) -> str:
 _EARLIER_ITEMS = rf"(?:(?:[^();{_NO_LIST}]|{_balanced(4)})*,)? ?"
 # In FROM, a literal by itself names a table. In GROUP BY or ORDER BY, it names a column.
 _ITEM = rf"{_LIST}{_EARLIER_ITEMS}(?:\({_EARLIER_ITEMS})*"
+# A table's alias may list its columns as strings.
+_COLUMN_ALIAS = (
+    rf"{_ITEM}(?:(?:{_WORD}|\.)+ |(?:{_WORD}|\.)*{_balanced(4)} ?)(?:as )?{_WORD}+ ?"
+    rf"\( ?(?:{_WORD}+ ?, ?)*{_STRING} ?[,)]"
+)
 
 
 def verdicts(masked: pl.Series, lexicon: Lexicon) -> pl.DataFrame:
@@ -66,11 +71,11 @@ def verdicts(masked: pl.Series, lexicon: Lexicon) -> pl.DataFrame:
     def is_a_name(literal: str) -> pl.Series:
         return places.str.contains(rf"(?:{_WORD}|[)\]]|{_LITERAL}) ?{literal}|{_ITEM}{literal}")
 
+    aliased = places.str.replace_all(rf"{EDGE}lateral ", "").str.contains(_COLUMN_ALIAS)
+    names = code.str.contains(_NAMES_BY_STRING) | is_a_name(_STRING) | aliased
     return pl.select(
         masked.alias("masked"),
-        (other_statement | code.str.contains(_NAMES_BY_STRING) | is_a_name(_STRING)).alias(
-            "strings"
-        ),
+        (other_statement | names).alias("strings"),
         (
             code.str.contains(rf"{EDGE}(?:un)?pivot{EDGE}|{_NUMBER}(?:{_WORD}|\.)|\. ?{_NUMBER}")
             | is_a_name(_NUMBER)

@@ -160,3 +160,9 @@ def test_other_files_are_named(read, content, message):
 @pytest.mark.parametrize("content", [b"", b"\n", b"[]", b"id,sql_text"])
 def test_an_export_of_nothing(read, content):
     assert read(content) == ([], [])
+
+
+@pytest.mark.parametrize("last", [b"", b"{broken"])
+def test_an_id_that_is_a_float_keeps_its_spelling_whatever_its_neighbours(read, last):
+    rows, _ = read(b'{"id":1.50,"sql_text":"a"}\n{"id":2.02348e16,"sql_text":"b"}\n' + last)
+    assert [row[1] for row in rows] == ["1.50", "2.02348e16"]

@@ -73,3 +73,8 @@ def test_another_source_is_named(tmp_path, form):
     row = {"QUERY_ID": "1", "USER_NAME": "A", "START_TIME": "x", "QUERY_TEXT": "select 1"}
     with pytest.raises(SourceError, match=r"it has no user\..*audit ingest snowflake"):
         read_export("sql", tmp_path, [row], form)
+
+
+def test_a_file_of_empty_records_is_given_up(tmp_path):
+    with pytest.raises(SourceError, match=r"gave up after 100,000 .* line 2: it has no query_id"):
+        read_export("sql", tmp_path, [ROW, *[{}] * 100_001], "jsonl")
