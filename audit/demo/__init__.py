@@ -1,5 +1,6 @@
 """`audit demo`: a small real platform, two things that go wrong, and the questions that tell."""
 
+import gc
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,8 @@ def run_demo(folder: Path | None) -> None:
     if not shutil.which("git"):
         raise AuditError("the demo needs git, which is not on the PATH")
     site = new_site(folder)
+    site.enter()
+    gc.set_threshold(100_000)  # Importing dbt makes many objects, and no garbage.
 
     from audit.demo.story import CHAPTERS
 

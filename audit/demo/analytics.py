@@ -1,13 +1,18 @@
-"""The dbt project: its commits, and its runs through `dbt-ol`."""
+"""The dbt project: its commits, and its runs, which `dbt-ol` reports to OpenLineage."""
 
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
+
+from dbt.cli.main import dbtRunner
 
 from audit.demo import gateway
 from audit.demo.site import Site, write_yaml
+from trail.errors import AuditError
 
 _COMMITS = Path(__file__).parent / "commits"
+_LOGGING = ("--log-level=none", "--log-level-file=debug", "--log-format-file=json")
 
 
 def create_project(site: Site) -> None:
@@ -18,6 +23,7 @@ def create_project(site: Site) -> None:
         "path": str(site.mart),
         "schema": "analytics",
         "threads": 1,
+        "keep_open": False,
         "plugins": [{"module": "iceberg", "config": {"catalog": "lake", **site.catalog}}],
     }
     profile = {"github_events": {"target": "prod", "outputs": {"prod": target}}}
@@ -41,10 +47,11 @@ def run_dbt(site: Site) -> None:
     transport = {"type": "file", "log_file_path": str(site.lineage_log), "append": True}
     log = site.repository / "logs" / "dbt.log"
     log.unlink(missing_ok=True)
-    site.run_in_repository(
-        *("dbt-ol", "run", "--profiles-dir", ".", "--log-format-file", "json"),
-        OPENLINEAGE__TRANSPORT=json.dumps(transport),
-    )
+    with chdir(site.repository):  # In this process, since imports are most of dbt's time.
+        done = dbtRunner().invoke(["run", *_LOGGING])
+    if not done.success:
+        raise AuditError(f"dbt failed: {done.exception or f'see {log}'}")
+    site.run_in_repository("dbt-ol", "send-events", OPENLINEAGE__TRANSPORT=json.dumps(transport))
     kept = site.dbt_artifacts / f"run-{len(list(site.dbt_artifacts.iterdir())) + 1}"
     kept.mkdir()
     for artifact in ("manifest.json", "run_results.json"):

@@ -4,6 +4,7 @@ import duckdb
 import yaml
 
 from audit import tagging
+from audit.demo.narration import audit, heading, say
 from audit.demo.site import Site, write_yaml
 
 _DAILY_BILL = 24
@@ -11,14 +12,12 @@ _REPORT = "select repo, sum(pushes) as pushes from analytics.repo_daily group by
 
 
 def explain_the_bill(site: Site) -> None:
-    from audit.demo.story import audit, heading, say  # The story lists this chapter.
-
     heading("Who spent the bill?")
     say("A report runs through audit.tagging, which tags its statements and records their time.")
     connection = tagging.wrap(duckdb.connect(site.mart), team="reporting", user="report_job")
     with connection, tagging.tags(job="weekly_report"):
         connection.execute(_REPORT).fetchall()
-    audit(site, "ingest", "duckdb", site.mart.name)
+    audit("ingest", "duckdb", site.mart.name)
 
     say(
         "", f"DuckDB sends no bill, so cost.yml supposes {_DAILY_BILL} USD a day, to share by time."
@@ -29,5 +28,5 @@ def explain_the_bill(site: Site) -> None:
         "teams": {"data-platform": {"users": ["dbt_*"]}, "reporting": {"users": ["bi_*"]}},
     }
     write_yaml(site.folder / "cost.yml", settings)
-    audit(site, "cost", "--by", "team", "--config", "cost.yml")
-    audit(site, "cost", "--by", "model", "--config", "cost.yml")
+    audit("cost", "--by", "team", "--config", "cost.yml")
+    audit("cost", "--by", "model", "--config", "cost.yml")

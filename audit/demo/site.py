@@ -68,20 +68,23 @@ class Site:
         }
         write_yaml(self.folder / "audit.yml", settings)
 
-    def environment(self) -> dict[str, str]:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN_VARIABLES)}
-        return inherited | {
-            "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
-            "DO_NOT_TRACK": "1",
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-        }
+    def enter(self) -> None:
+        """Give the rest of this process, and its children, the demo's folder and environment."""
+        os.chdir(self.folder)
+        for name in [name for name in os.environ if name.startswith(_FOREIGN_VARIABLES)]:
+            del os.environ[name]
+        os.environ.update(
+            PATH=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+            DO_NOT_TRACK="1",
+            GIT_CONFIG_GLOBAL=os.devnull,
+            GIT_CONFIG_NOSYSTEM="1",
+        )
 
     def run_in_repository(self, *command: str, **variables: str) -> None:
         done = subprocess.run(
             command,
             cwd=self.repository,
-            env=self.environment() | variables,
+            env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

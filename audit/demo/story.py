@@ -1,16 +1,12 @@
 """What happens in the demo. Each chapter is a function of the site, named in CHAPTERS."""
 
 import shlex
-import subprocess
-import sys
 from datetime import UTC, datetime
 
-from audit import terminal
 from audit.demo import analytics, gateway, lake
 from audit.demo.cost import explain_the_bill
+from audit.demo.narration import audit, heading, say
 from audit.demo.site import Site
-from audit.render.lines import hang
-from trail.errors import AuditError
 
 ERASED_ACTOR = "octo007"
 
@@ -46,18 +42,18 @@ def investigate(site: Site) -> None:
 
     heading("Ingest what the tools wrote")
     say("DuckDB has no users, so the statements were logged as a SQL gateway would log them.")
-    audit(site, "ingest", "sql", "logs/gateway.jsonl", "--dialect", "duckdb")
-    audit(site, "ingest", "openlineage", "logs/openlineage.jsonl")
-    audit(site, "ingest", "dbt", "logs/dbt")
-    audit(site, "ingest", "git", site.repository.name)
+    audit("ingest", "sql", "logs/gateway.jsonl", "--dialect", "duckdb")
+    audit("ingest", "openlineage", "logs/openlineage.jsonl")
+    audit("ingest", "dbt", "logs/dbt")
+    audit("ingest", "git", site.repository.name)
 
     heading("Who wrote the nulls?")
     say("The first write is the one that the analyst saw. Its commit line names the change.")
-    audit(site, "who-wrote", "dim_actors", "--at", noticed)
+    audit("who-wrote", "dim_actors", "--at", noticed)
 
     heading("Who has read the e-mail addresses?")
     say("One reader never named the table or the column, and went through a view.")
-    audit(site, "who-read", "dim_actors", "--column", "email")
+    audit("who-read", "dim_actors", "--column", "email")
 
 
 def erase_an_actor(site: Site) -> None:
@@ -68,11 +64,11 @@ def erase_an_actor(site: Site) -> None:
     )
     copy = "create table main.mailing as select actor as login, email from analytics.dim_actors"
     gateway.query(site, "analyst", copy, read_only=False)
-    audit(site, "ingest", "sql", "logs/gateway.jsonl", "--dialect", "duckdb")
-    audit(site, "erase", "--subject", ERASED_ACTOR)
-    audit(site, "erase", "--subject", ERASED_ACTOR, "--operator", "privacy_office", "--yes")
+    audit("ingest", "sql", "logs/gateway.jsonl", "--dialect", "duckdb")
+    audit("erase", "--subject", ERASED_ACTOR)
+    audit("erase", "--subject", ERASED_ACTOR, "--operator", "privacy_office", "--yes")
     say("", "The store now knows them only by a keyed digest, which still finds the certificate.")
-    audit(site, "erasure", "show", ERASED_ACTOR)
+    audit("erasure", "show", ERASED_ACTOR)
 
 
 def invite(site: Site) -> None:
@@ -86,27 +82,3 @@ def invite(site: Site) -> None:
 
 
 CHAPTERS = (build_platform, carry_on_working, investigate, explain_the_bill, erase_an_actor, invite)
-
-
-def say(*lines: str) -> None:
-    terminal.emit((terminal.visible(line) + "\n" for line in lines), sys.stdout)
-
-
-def heading(title: str) -> None:
-    say("", title, "=" * len(title))
-
-
-def audit(site: Site, *arguments: str, exit_code: int = 0) -> None:
-    """Show a command, and run it as a user in the demo's folder would."""
-    say("", f"$ audit {shlex.join(arguments)}")
-    done = subprocess.run(
-        [sys.executable, "-m", "audit", *arguments],
-        cwd=site.folder,
-        env=site.environment() | {"COLUMNS": str(terminal.width())},
-        capture_output=True,
-        text=True,
-    )
-    notes = (line for note in done.stderr.splitlines() for line in hang(note, terminal.width()))
-    say(*done.stdout.splitlines(), *notes)
-    if done.returncode != exit_code:
-        raise AuditError(f"the demo stops, since that command exited with {done.returncode}")
