@@ -19,6 +19,9 @@ def serve(
     host: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Where to listen. By default 127.0.0.1.")
     ] = None,
+    link: Annotated[
+        bool, typer.Option("--link", help="Only print a new sign-in link for the running server.")
+    ] = False,
 ) -> None:
     """Serve the web app, and take OpenLineage and Trino events over HTTP.
 
@@ -27,9 +30,13 @@ def serve(
     """
     from audit import server
     from audit.live import open_sink, until_signalled
+    from audit.server.tokens import Tokens
 
     settings = settings_of(context)
     given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     settings = settings.model_copy(update={"serve": settings.serve.model_copy(update=given)})
+    if link:
+        typer.echo(server.sign_in_link(settings.serve, Tokens.for_store(settings.store)))
+        return
     with until_signalled() as stop, open_sink(settings) as sink:
         server.serve(settings, sink, stop)

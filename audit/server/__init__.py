@@ -71,14 +71,22 @@ def _listen(settings: ServeSettings) -> socket.socket:
     return listener
 
 
-def _greeting(settings: ServeSettings, tokens: Tokens) -> list[str]:
+def sign_in_link(settings: ServeSettings, tokens: Tokens) -> str:
+    return f"{_url(settings)}{SIGN_IN}?key={tokens.link_key()}"
+
+
+def _url(settings: ServeSettings) -> str:
     host = settings.host
     if host in ("0.0.0.0", "::"):
         host = next(iter(settings.names), "localhost")
     host = f"[{host}]" if ":" in host else host
-    url = f"{'https' if settings.tls else 'http'}://{host}:{settings.port}"
+    return f"{'https' if settings.tls else 'http'}://{host}:{settings.port}"
+
+
+def _greeting(settings: ServeSettings, tokens: Tokens) -> list[str]:
+    url = _url(settings)
     return [
-        f"Web app, signed in: {url}{SIGN_IN}?key={tokens.link}",
+        f"Web app, signed in: {sign_in_link(settings, tokens)}",
         f"OpenLineage: {url}/api/v1/lineage",
         f"Trino: {url}/api/v1/trino",
         # Not the tokens themselves: a log outlives the server, and has more readers.

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from itertools import count
 from typing import Annotated
 
 import msgspec
@@ -13,6 +14,11 @@ from ingest.forms.objects import json_fault
 
 MOST_EVENTS = 50_000
 _BATCH = msgspec.json.Decoder(Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MOST_EVENTS)])
+_MANY_COMMAS = 2_000_000  # Fewer cannot make a list that matters beside the body itself.
+
+
+class _Item:
+    pass
 
 
 async def received(request: Request, limit: int) -> bytes:
@@ -44,6 +50,8 @@ def events_in(body: bytes) -> tuple[list[bytes], str | None]:
     """One event or an array of them. What is not JSON is one record, given with its fault."""
     try:
         if body.startswith(b"["):
+            if body.count(b",") > _MANY_COMMAS:
+                _count_first(body)
             return [bytes(each) for each in _BATCH.decode(body)], None
         msgspec.json.decode(body, type=msgspec.Raw)
     except msgspec.ValidationError:
@@ -51,6 +59,18 @@ def events_in(body: bytes) -> tuple[list[bytes], str | None]:
     except UNDECODABLE as error:
         return [body], json_fault(error)
     return [body], None
+
+
+def _count_first(body: bytes) -> None:
+    """Slower, but it stops at the limit, where msgspec checks a list once it is whole."""
+    numbers = count(1)
+
+    def counted(*_: object) -> _Item:
+        if next(numbers) > MOST_EVENTS:
+            raise ValueError("too many")  # msgspec makes this a ValidationError.
+        return _Item()
+
+    msgspec.json.decode(body, type=list[_Item], dec_hook=counted)
 
 
 def _too_large(limit: int) -> HTTPException:

@@ -90,12 +90,12 @@ class Guard:
         if same(bearer, tokens.read) or same(request.cookies.get(self._cookie), tokens.cookie):
             return None
         return _unauthorised(
-            f"Open the link that `audit serve` printed, or send {READ} as a bearer token."
+            f"Open the link that `audit serve --link` prints, or send {READ} as a bearer token."
         )
 
     def _sign_in(self, request: HTTPConnection) -> Response:
-        if not same(request.query_params.get("key"), self._tokens.link):
-            return _unauthorised("This link has expired. `audit serve` prints one at each start.")
+        if not self._tokens.accepts_link(request.query_params.get("key", "")):
+            return _unauthorised("This link has expired. `audit serve --link` prints a new one.")
         response = RedirectResponse("/", 303)
         https = "https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto"))
         response.set_cookie(

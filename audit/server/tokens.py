@@ -3,6 +3,7 @@
 import hmac
 import os
 import secrets
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -12,6 +13,7 @@ from trail.errors import SettingsError
 from trail.folder import StoreFolder
 
 INGEST, READ = "AUDIT_INGEST_TOKEN", "AUDIT_READ_TOKEN"
+LINK_MINUTES = 30
 _FILES = {INGEST: "ingest-token", READ: "read-token"}
 
 
@@ -21,8 +23,6 @@ class Tokens:
     read: str
     files: dict[str, Path] = field(default_factory=dict)
     """By variable, where those are kept that did not come from the environment."""
-    link: str = field(default_factory=lambda: secrets.token_urlsafe(24))
-    """Signs a browser in, until the server stops. Links end up in histories and logs."""
 
     @classmethod
     def for_store(cls, store: Path) -> Self:
@@ -36,7 +36,19 @@ class Tokens:
     @property
     def cookie(self) -> str:
         """Changes with the read token, and does not reveal it."""
-        return hmac.digest(self.read.encode(), b"cookie", "sha256").hex()
+        return self._signed("cookie")
+
+    def link_key(self) -> str:
+        """Signs a browser in, but not for long, since links end up in histories and logs."""
+        until = str(int(time.time()) + 60 * LINK_MINUTES)
+        return f"{until}.{self._signed(f'link {until}')}"
+
+    def accepts_link(self, key: str) -> bool:
+        until, _, signature = key.partition(".")
+        return same(signature, self._signed(f"link {until}")) and time.time() < int(until)
+
+    def _signed(self, text: str) -> str:
+        return hmac.digest(self.read.encode(), text.encode(), "sha256").hex()
 
 
 def same(given: str | None, expected: str) -> bool:

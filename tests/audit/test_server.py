@@ -129,6 +129,19 @@ def test_each_token_opens_only_its_own_door(server):
     assert status("GET", "/health", None) == 200
 
 
+def test_a_link_expires_and_the_command_prints_a_new_one(server, run, monkeypatch):
+    port = server.url.rpartition(":")[2]
+
+    def new_link():
+        return run("serve", "--link", "--port", port, "--store", str(server.store))[1].strip()
+
+    assert httpx.get(new_link()).status_code == 303
+    monkeypatch.setattr("audit.server.tokens.LINK_MINUTES", -1)
+    expired = new_link()
+    assert "--link" in httpx.get(expired).text
+    assert httpx.get(expired.replace("key=", "key=9")).status_code == 401
+
+
 def test_the_printed_link_signs_a_browser_in_to_read_only(server):
     with httpx.Client(base_url=server.url) as browser:
         assert browser.get("/sign-in?key=é").status_code == 401
