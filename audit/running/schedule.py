@@ -8,6 +8,7 @@ from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
+from trail.digests import write_private
 from trail.health import Health, StoppedError
 from trail.settings import Settings
 
@@ -76,9 +77,25 @@ def _recheck(settings: Settings) -> None:
 
 
 def _enforce_retention(settings: Settings) -> None:
+    """New policies are only planned at their first turn: a mistyped age cannot be undone."""
     from erasure.retention import enforce
+    from erasure.service import turn
 
-    _tell("retention", enforce(settings, apply=True, operator=OPERATOR))
+    planned = settings.store / "planned-retention.json"
+    policies = settings.model_dump_json(include={"retention"})
+    if planned.exists() and planned.read_text() == policies:
+        _tell("retention", enforce(settings, apply=True, operator=OPERATOR))
+        return
+    with turn(settings, changing=True):  # Even reading a DuckDB file would block an erasure.
+        plan = enforce(settings, apply=False)
+    for row in plan.rows:
+        if row["action"] == "delete":
+            _log.warning("retention: %s: %d rows are past their age", row["dataset"], row["rows"])
+    _log.warning(
+        "retention: the policies are new or changed, so deleting starts at the next turn; "
+        "see `audit retention plan`"
+    )
+    write_private(planned, policies)
 
 
 def _tell(chore: str, report: "Report") -> None:

@@ -17,6 +17,7 @@ from erasure.requests import submit
 from erasure.service import erase
 from tests.waiting import eventually
 from trail.errors import AuditError
+from trail.folder import StoreFolder
 from trail.health import states
 from trail.settings import Settings, load_settings
 
@@ -40,7 +41,7 @@ def visits(folder, *rows):
         return sorted(login for (login,) in db.execute("select login from visits").fetchall())
 
 
-def test_the_schedule_expires_rows_and_erases_who_came_back_and_sigterm_stops_it(tmp_path):
+def test_the_schedule_erases_who_came_back_and_sigterm_stops_it(tmp_path):
     sources = {"pg": {"kind": "postgres", "path": "pg.log"}}
     settings = configure(tmp_path, **SHOP, serve={"port": 0}, collect=sources)
     entry = "2026-05-26 14:32:00.000 UTC [7] bo@crm LOG:  statement: select a from leads\n"
@@ -61,12 +62,28 @@ def test_the_schedule_expires_rows_and_erases_who_came_back_and_sigterm_stops_it
         log = running.communicate(timeout=120)[1]
 
     assert running.returncode == 0, log
-    assert visits(tmp_path) == ["bertil"]
+    assert visits(tmp_path) == ["bertil", "cecilia"], log
+    assert "retention: shop.main.visits: 1 rows are past their age" in log
     assert {each.state for each in states(settings.store)} == {"stopped"}
     assert "recheck: shop.main.visits: 1 rows" in log
     assert "annika" not in log
     assert (settings.store / "read-token").read_text().strip() not in log
     assert Trail(tmp_path / "audit.yml").who_read("leads")["user"].to_list() == ["bo"]
+
+
+def test_a_new_or_changed_retention_policy_deletes_from_its_second_turn(tmp_path):
+    def turn(age):
+        policy = {"shop.main.visits": {"column": "day", "keep_at_most": age}}
+        settings = configure(tmp_path, **SHOP | {"retention": policy})
+        next(each for each in chores(settings) if each.name == "retention").do(settings)
+        return visits(tmp_path)
+
+    StoreFolder(tmp_path / ".audit").create()
+    visits(tmp_path, ("annika", 20), ("cecilia", 400))
+    assert turn("90d") == ["annika", "cecilia"]
+    assert turn("90d") == ["annika"]
+    assert turn("9d") == ["annika"]
+    assert turn("9d") == []
 
 
 def test_a_port_in_use_stops_everything_with_its_cause(tmp_path):
