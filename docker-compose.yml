@@ -1,4 +1,4 @@
-# One machine, with every port on loopback only. See docs/deployment.md.
+# One machine, which publishes only the server, on loopback. See docs/deployment.md.
 name: audit
 
 x-secrets: &secrets
@@ -39,19 +39,18 @@ services:
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
       KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
       KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
-      KAFKA_LISTENERS: INSIDE://:19092,OUTSIDE://:9092,CONTROLLER://localhost:9093
-      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,OUTSIDE://localhost:9092
-      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_LISTENERS: INSIDE://:19092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false" # They would lack the retention that `audit topics` sets.
       KAFKA_LOG_DIRS: /var/lib/kafka/data
-    ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
     healthcheck:
       <<: *patience
-      test: /opt/kafka/bin/kafka-topics.sh --bootstrap-server localhost:9092 --list
+      test: /opt/kafka/bin/kafka-topics.sh --bootstrap-server localhost:19092 --list
 
   postgres:
     image: postgres:15
@@ -82,7 +81,6 @@ services:
     image: trinodb/trino:434
     restart: unless-stopped
     environment: *secrets
-    ports: ["127.0.0.1:8080:8080"]
     volumes:
       - ./infra/compose/trino-catalog.properties:/etc/trino/catalog/audit.properties:ro
       - ./infra/compose/trino-listener.properties:/etc/trino/event-listener.properties:ro

@@ -19,13 +19,14 @@ def config(secrets):
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
-def test_the_documented_secrets_are_enough_and_only_loopback_is_published(monkeypatch):
+def test_the_documented_secrets_are_enough_and_only_the_server_is_published(monkeypatch):
     done = config(SECRETS)
     assert done.returncode == 0, done.stderr
     services = json.loads(done.stdout)["services"]
     assert services.keys() == {"audit", "kafka", "postgres", "s3", "trino"}
+    published = [(n, p["host_ip"]) for n, each in services.items() for p in each.get("ports", ())]
+    assert published == [("audit", "127.0.0.1")]
     for service in services.values():
-        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
         assert all(Path(v["source"]).is_file() for v in service["volumes"] if v["type"] == "bind")
     for name, value in services["audit"]["environment"].items():
         monkeypatch.setenv(name, value)
