@@ -44,5 +44,7 @@ def collect(
     failed = [f"{each.source} failed: {each.error}" for each in results if each.error]
     rejected = any(each.rejected for each in results)
     notes = ['audit sql "from rejected" lists the rejected records.'] if rejected else []
+    if settings.kafka and any(each.accepted for each in results):
+        notes.append("These went to Kafka. Questions see them once `audit consume` stores them.")
     show_rows(pl.DataFrame(results), format, failed + notes)
     raise typer.Exit(2 if len(failed) == len(results) else 1 if failed or rejected else 0)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from erasure.consumer.messages import SIGNATURE_HEADER, ErasureRequest, sign
+import msgspec
+
+from erasure.consumer.messages import SIGNATURE_HEADER, ErasureRequest, read_request, sign
 from erasure.requests import checked_subjects, checked_type, operator_name
 from ingest.streams.clients import kafka_of
 from ingest.streams.sender import Message, Sender
@@ -23,14 +25,14 @@ def publish(
     kafka = kafka_of(settings)
     if settings.erasure.subjects:  # Otherwise only the consumer's settings know the types.
         subject_type = checked_type(settings, subject_type)
+    shared = {
+        "subject_type": subject_type,
+        "requested_at": received or datetime.now(UTC),
+        "requested_by": operator_name(operator),
+    }
     requests = [
-        ErasureRequest(
-            request_id=uuid4().hex,
-            subject=subject,
-            subject_type=subject_type,
-            requested_at=received or datetime.now(UTC),
-            requested_by=operator_name(operator),
-        )
+        # As the consumer will read it, so that the sender hears of a fault.
+        read_request(msgspec.json.encode(shared | {"request_id": uuid4().hex, "subject": subject}))
         for subject in checked_subjects(subjects)
     ]
     with Sender(kafka) as sender:

@@ -3,14 +3,15 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from threading import Event, Thread
+from threading import Event
 from typing import TypeVar
 
+from ingest.background import in_background
 from ingest.collectors.collector import Collector, CursorFile
 from ingest.sink import Parcel, Receipt, Sink
 from trail.errors import SettingsError
@@ -61,27 +62,13 @@ def _each(
         known = ", ".join(settings.collect) or "none"
         raise SettingsError(f"there is no source {unknown[0]!r} under collect; it has: {known}")
     chosen = list(dict.fromkeys(names or settings.collect))
-    runs = {name: _in_background(partial(run, name)) for name in chosen}
+    runs = {name: in_background(partial(run, name)) for name in chosen}
     while wait(runs.values(), 0.1).not_done and not stop.is_set():
         if any(each.done() and each.exception() for each in runs.values()):
             stop.set()
     # A warehouse may take many minutes to answer. Leaving it loses nothing: its cursor stays.
     wait(runs.values(), _FINISHING_SECONDS)
     return {name: each.result() if each.done() else None for name, each in runs.items()}
-
-
-def _in_background(action: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's, this thread does not keep the process from ending."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(action())
-        except BaseException as error:
-            future.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return future
 
 
 class _Run:

@@ -5,28 +5,19 @@ them depend on its network thread being well.
 """
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
-from threading import Thread
 from typing import Any, TypeVar
 
 from kafka.errors import KafkaTimeoutError
+
+from ingest.background import in_background
 
 T = TypeVar("T")
 
 
 def within(seconds: float, call: Callable[[], T]) -> T:
     """A call that is late is left behind. Closing its client ends it."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    # Not a pool's thread, which Python would wait for at exit.
-    Thread(target=run, name="kafka-call", daemon=True).start()
+    outcome = in_background(call)
     try:
         outcome.exception(seconds)
     except TimeoutError:
