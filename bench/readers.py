@@ -4,7 +4,6 @@ Run it as `python -m bench.readers`. Each figure is of a whole process, into an 
 """
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 from bench.events import write_events
 from bench.formats import FORMATS, Statement, read_statements, write_format
 from bench.history import write_history
-from bench.ingest import Timing, run_audit
+from bench.process import Timing, run_ingest
 
 LEAST_RATIO = 0.5
 STATEMENTS_PER_SHAPE = 100
@@ -26,11 +25,7 @@ _DECODE_ONLY = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.load
 
 def ingest(kind: str, source: Path, records: int) -> Timing:
     with tempfile.TemporaryDirectory() as scratch:
-        timing = run_audit(Path(scratch), "ingest", kind, str(source))
-    counts = json.loads(timing.output)
-    if sum(each["accepted"] - each["unparsed"] for each in counts) != records:
-        sys.exit(f"not every record of {source.name} was stored and analysed: {counts}")
-    return timing
+        return run_ingest(Path(scratch), kind, source, records)
 
 
 def ratios(folder: Path, size: int, names: list[str], seed: int) -> Iterator[float]:

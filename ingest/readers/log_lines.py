@@ -1,6 +1,7 @@
 """Log text as frames of numbered lines, cut so that no record spans two frames."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +11,7 @@ from ingest.files import CUT_OFF, MAX_RECORD_BYTES, read_blocks
 from trail.errors import SourceError
 
 TEXT = pl.col("text")
+STARTS = pl.col("starts")
 UNFINISHED = (
     "this last line has no line feed, so it may be cut off; ingest the file again once it has "
     "grown, or add the line feed if it is whole"
@@ -17,6 +19,7 @@ UNFINISHED = (
 MOST_BATCH_BYTES = 16 << 20
 """Decoding copies the text several times, so larger batches cost memory and gain no speed."""
 _HEAD_BYTES = 1 << 18
+EVERY_LINE = re.compile("\n")
 
 
 class LogLines:
@@ -30,38 +33,40 @@ class LogLines:
         """The first lines, by which to tell the form. No option changes how many they are."""
         return next(self.frames(_HEAD_BYTES))
 
-    def frames(self, size: int) -> Iterator[pl.DataFrame]:
+    def frames(self, size: int, between: re.Pattern[str] = EVERY_LINE) -> Iterator[pl.DataFrame]:
+        """Lines stay together in one row where `between` passes over their line feed."""
         first = 1
         for block in read_blocks(self.path, min(size, MOST_BATCH_BYTES)):
             data = block.data if block.lost is None else block.lost or CUT_OFF.encode()
-            lines = _numbered(data.decode(errors="replace"), first)
-            first += lines.height
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").removesuffix(b"\r")
+            lines = _numbered(pl.Series(between.split(data.decode(errors="replace"))), first)
+            first = lines["line"][-1]
             self.progress = block.progress
-            yield lines
+            yield lines if lines["text"][-1] else lines[:-1]
 
 
-def _numbered(text: str, first: int) -> pl.DataFrame:
-    pieces = pl.Series("text", [text]).str.split("\n").explode()
-    count = len(pieces) - 1
-    return (
-        pieces.to_frame()
-        .select(
-            line=pl.int_range(pl.len()) + first,
-            text=TEXT.str.strip_suffix("\r"),
-            ended=pl.int_range(pl.len()) < count,
-        )
-        .filter(pl.col("ended") | (TEXT != ""))
+def _numbered(pieces: pl.Series, first: int) -> pl.DataFrame:
+    heights = pieces.str.count_matches("\n").cast(pl.Int64) + 1
+    return pl.select(
+        line=heights.cum_sum() - heights + first,
+        text=pieces,
+        ended=pl.int_range(len(pieces)) < len(pieces) - 1,
     )
 
 
 def whole_records(
-    frames: Iterable[pl.DataFrame], starts: pl.Expr
+    frames: Iterable[pl.DataFrame], starts: Callable[[pl.DataFrame], pl.Series]
 ) -> Iterator[tuple[pl.DataFrame, bool]]:
-    """Cut frames again, just before a row that `starts` a record. The flag marks the last one."""
+    """Cut frames again, just before a row that `starts` a record, which is also added as a column.
+
+    The flag marks the last frame.
+    """
     rest = None
     for frame in frames:
-        rows = frame if rest is None else pl.concat([rest, frame])
-        cut = rows.select(starts.arg_true().max()).item() or 0
+        rows = frame if rest is None else pl.concat([rest.drop("starts"), frame], rechunk=True)
+        rows = rows.with_columns(starts=starts(rows))
+        cut = rows.select(STARTS.arg_true().max()).item() or 0
         rest = rows[cut:]
         if cut:
             yield rows[:cut], False
@@ -74,13 +79,13 @@ def whole_records(
         yield rest, True
 
 
-def join_lines(lines: pl.DataFrame, starts: pl.Expr, text: pl.Expr = TEXT) -> pl.DataFrame:
+def join_lines(lines: pl.DataFrame, starts: pl.Expr = STARTS, text: pl.Expr = TEXT) -> pl.DataFrame:
     """One row per record, numbered by its first line. `text` is what each line contributes."""
     marked = lines.select("line", "ended", text=text, starts=starts.fill_null(False))
     if marked["starts"].all():
         return marked.drop("starts")
     return (
-        marked.group_by(pl.col("starts").cum_sum().set_sorted(), maintain_order=True)
+        marked.group_by(STARTS.cum_sum().set_sorted(), maintain_order=True)
         .agg(pl.col("line").first(), pl.col("ended").last(), TEXT)
         .select("line", "ended", TEXT.list.join("\n"))
     )

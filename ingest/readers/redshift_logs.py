@@ -1,5 +1,6 @@
 """Reads Redshift's user activity log, and the disconnections in its connection log."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -8,6 +9,7 @@ import polars as pl
 
 from ingest.batch import Batch, ReadOptions
 from ingest.readers.log_lines import (
+    EVERY_LINE,
     TEXT,
     UNFINISHED,
     LogLines,
@@ -21,6 +23,7 @@ from trail.facts import STATEMENTS
 Log = Literal["activity", "connection", "user"]
 
 _OPENING = r"^'\d{4}-\d\d-\d\dT\S+ UTC \["
+_BEFORE_QUOTE = re.compile(r"\n(?![^'])")
 _HEADER = (
     r"^'(?P<stamp>\S+) UTC \[ db=(?P<database>.*?) user=(?P<user>.*?) pid=(?P<pid>\d+) "
     r"userid=\d+ xid=(?P<xid>\d+) \]$"
@@ -47,9 +50,10 @@ def read_log(path: Path, log: Log, options: ReadOptions) -> Iterator[Batch]:
     if log == "user":
         return  # The statements that changed these users are in the activity log.
     file, sequencer = LogLines(path), Sequencer()
-    starts = TEXT.str.contains(_OPENING) if log == "activity" else TEXT != ""
-    for lines, last in whole_records(file.frames(options.batch_bytes), starts):
-        records = join_lines(lines, starts).filter(TEXT.str.contains(r"\S"))
+    opening, between = (_OPENING, _BEFORE_QUOTE) if log == "activity" else (".", EVERY_LINE)
+    frames = file.frames(options.batch_bytes, between)
+    for lines, last in whole_records(frames, lambda rows: rows["text"].str.contains(opening)):
+        records = join_lines(lines).filter(TEXT.str.contains(r"\S"))
         rejected = rejections(records.filter(~pl.col("ended")), UNFINISHED)
         records = records.filter("ended")
         rows = _statements(records) if log == "activity" else _disconnections(records)

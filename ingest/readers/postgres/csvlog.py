@@ -21,21 +21,24 @@ FIRST_LINE = (
 
 # Text inside a field cannot hold the lone quote that opens the message, so a line like this
 # starts a record even after a damaged one has left a quote open.
-_SURELY_STARTS = TEXT.str.contains(FIRST_LINE + r'.*,[A-Z]+,[0-9A-Z]{5},"[^",]')
-_QUOTES = TEXT.str.count_matches('"', literal=True).cast(pl.Int64)
-_QUOTES_BEFORE = _QUOTES.cum_sum() - _QUOTES
-_QUOTES_AT_START = pl.when(_SURELY_STARTS).then(_QUOTES_BEFORE).forward_fill().fill_null(0)
-_STARTS = (_QUOTES_BEFORE - _QUOTES_AT_START) % 2 == 0
+_SURELY_STARTS = FIRST_LINE + r'.*,[A-Z]+,[0-9A-Z]{5},"[^",]'
 
 
 def decode_csvlog(frames: Iterable[pl.DataFrame], options: ReadOptions) -> Iterator[Decoded]:
-    for lines, _ in whole_records(frames, _STARTS):
-        records = join_lines(lines, _STARTS).filter(~TEXT.str.contains(r'^[,\s]*$|^"?log_time'))
+    for lines, _ in whole_records(frames, _starts):
+        records = join_lines(lines).filter(~TEXT.str.contains(r'^[,\s]*$|^"?log_time'))
         whole = records["text"].str.contains(_RECORD)
         broken = records.filter(~whole)
         rejected = rejections(broken.filter("ended"), "not a whole csvlog record")
         rejected += rejections(broken.filter(~pl.col("ended")), UNFINISHED)
         yield as_entries(_fields(records.filter(whole)), Fidelity.CSV, rejected, options)
+
+
+def _starts(lines: pl.DataFrame) -> pl.Series:
+    quotes = lines["text"].str.count_matches('"').cast(pl.Int64)
+    before = quotes.cum_sum() - quotes
+    at_start = before.set(~lines["text"].str.contains(_SURELY_STARTS), None).forward_fill()
+    return (before - at_start.fill_null(0)) % 2 == 0
 
 
 def _fields(records: pl.DataFrame) -> pl.DataFrame:

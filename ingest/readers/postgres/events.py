@@ -19,7 +19,7 @@ Kind = pl.Enum(
 )
 
 _MESSAGE = pl.col("message")
-_DURATION = r"duration: [\d.]+ ms +"
+_DURATION = r"duration: [0-9.]+ ms +"
 _LOGGED = rf"^(?:{_DURATION})?(?:statement|execute [^\n]*?):(?: |$)"
 _NAME = r'("[^"]+"|\w+)'
 _PREPARE = r"\s*((?i:prepare)\s[^;]*);?\s*$"
@@ -84,7 +84,7 @@ def garbled(entries: pl.DataFrame) -> list[Rejection]:
     audits = entries.filter(_MESSAGE.str.starts_with("AUDIT:"))
     unread = pl.concat(
         [
-            entries.filter(meant & ~_MESSAGE.str.contains(_LOGGED)),
+            entries.filter(~_MESSAGE.str.contains(_LOGGED)).filter(meant),
             audits.filter(~_MESSAGE.str.contains(AUDIT_MESSAGE)),
         ]
     )

@@ -21,8 +21,11 @@ def group_events(events: pl.DataFrame) -> pl.DataFrame:
     follows = _continues() | (is_kind("duration") & _same_connection())
     events = events.with_columns(follows=follows, closed=_before(is_kind("duration")))
     heads = events.filter(~pl.col("follows"))
-    joins = _is_its_error() | (pl.col("fetch") & _repeats() & ~_before(is_kind("error")))
-    if (heads["kind"] == "audit").any():
+    kinds = set(heads["kind"].unique())
+    joins = pl.col("fetch") & _repeats() & ~_before(is_kind("error"))
+    if "error" in kinds:
+        joins |= _is_its_error()
+    if "audit" in kinds and kinds & {"start", "done"}:
         joins |= _audits_logged_script() | _is_its_twin()
     opening = heads.select(~(joins & _same_connection()).fill_null(False)).to_series()
     opens = (~events["follows"]).scatter((~events["follows"]).arg_true(), opening)
@@ -74,23 +77,30 @@ def _repeats() -> pl.Expr:
     return _SUBJECT.eq(_before(_SUBJECT))
 
 
-def _holds(script: pl.Expr, statement: pl.Expr) -> pl.Expr:
-    def delimited(text: pl.Expr) -> pl.Expr:
-        return pl.format(";{};", text).str.replace_all(r"[\s;]*;[\s;]*", ";")
+def _only(where: pl.Expr, text: pl.Expr) -> pl.Expr:
+    """Polars runs a pattern over masked rows too, so they are given nothing to search."""
+    return pl.when(where).then(text).otherwise(pl.lit(""))
 
-    return delimited(script).str.contains(delimited(statement), literal=True)
+
+def _holds(script: pl.Expr, statement: pl.Expr, where: pl.Expr) -> pl.Expr:
+    def delimited(text: pl.Expr) -> pl.Expr:
+        whole = _only(where & script.ne_missing(statement), pl.format(";{};", _only(where, text)))
+        return whole.str.replace_all(r"[\s;]*;[\s;]*", ";")
+
+    known = where & script.is_not_null() & statement.is_not_null()
+    return known & delimited(script).str.contains(delimited(statement), literal=True)
 
 
 def _is_its_error() -> pl.Expr:
     """The error ends the statement just logged, and is not that of a second attempt at it."""
-    own = pl.when(is_kind("error")).then(_SUBJECT)
+    own = _only(is_kind("error"), _SUBJECT)
     cut_short = (pl.col("fidelity") == Fidelity.MAYBE_CUT) & _before(_SUBJECT).str.starts_with(own)
     # Privileges are checked before pgAudit logs, and for a prepared query before the server does.
     refused = pl.col("denied") & ~pl.col("nested")
     refused_query = refused & own.str.contains(r"(?i)^\(*\s*(?:select|table)\b")
     retried = _before(pl.col("extended")) & (pl.col("before_execution") | refused_query)
     logged = _before(is_kind("start")) & (_repeats() | cut_short) & ~retried
-    audited = _before(is_kind("audit")) & _holds(own, _before(_SUBJECT))
+    audited = _holds(own, _before(_SUBJECT), is_kind("error") & _before(is_kind("audit")))
     audited &= ~refused & ~pl.col("before_execution")
     return is_kind("error") & ~pl.col("closed") & (logged | audited)
 
@@ -100,7 +110,9 @@ def _audits_logged_script() -> pl.Expr:
     unaudited = ~is_kind("audit") | ~_same_connection()
     script = pl.when(unaudited).then(pl.int_range(pl.len())).forward_fill()
     simple = (is_kind("start") & ~pl.col("extended")).gather(script)
-    inside = simple & _holds(_SUBJECT.gather(script), _SUBJECT) & ~pl.col("closed")
+    inside = _holds(
+        _SUBJECT.gather(script), _SUBJECT, simple & is_kind("audit") & ~pl.col("closed")
+    )
     strays = (is_kind("audit") & ~inside.fill_null(False)).cum_sum()
     return is_kind("audit") & simple & (strays == strays.gather(script))
 
@@ -112,5 +124,5 @@ def _is_its_twin() -> pl.Expr:
     link = (twins & _repeats() & _same_connection()).fill_null(False)
     row = pl.int_range(pl.len())
     second_of_pair = (row - pl.when(~link).then(row).forward_fill()) % 2 == 1
-    timed = is_kind("done") & _before(is_kind("audit")) & _holds(_SUBJECT, _before(_SUBJECT))
+    timed = _holds(_SUBJECT, _before(_SUBJECT), is_kind("done") & _before(is_kind("audit")))
     return second_of_pair | timed

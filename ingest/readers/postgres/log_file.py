@@ -94,7 +94,8 @@ class LogFile:
                 return stderr.decode_stderr([lines], [pattern(wrappers.HEROKU_PREFIX)], options)
             case _:
                 patterns = self._patterns(self._lines.head())
-                return stderr.decode_stderr(self._lines.frames(batch_bytes), patterns, options)
+                frames = self._lines.frames(batch_bytes, stderr.UNINDENTED)
+                return stderr.decode_stderr(frames, patterns, options)
 
     def _records(self, batch_bytes: int, *columns: str) -> Iterator[Records]:
         options = ReadOptions(batch_bytes=batch_bytes)

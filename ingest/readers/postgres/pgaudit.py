@@ -51,9 +51,11 @@ def _unquoted(name: str) -> pl.Expr:
 
 def reports(objects: pl.Series) -> pl.Series:
     """A report as JSON for each list of objects, built once per distinct list."""
-    joined = objects.list.unique().list.sort().list.join(_SEPARATOR * 2)
-    distinct = pl.DataFrame({"joined": joined, "objects": objects}).unique("joined")
-    bodies = {key: _report(used) for key, used in distinct.rows() if used}
+    joined = objects.list.join(_SEPARATOR * 2)
+    first = joined.is_first_distinct()
+    bodies = dict(
+        zip(joined.filter(first), map(_report, objects.filter(first).to_list()), strict=True)
+    )
     return joined.replace_strict(bodies, default=None, return_dtype=pl.String)
 
 

@@ -60,6 +60,7 @@ def pattern(prefix: str, *, guessed: bool = False) -> str:
         elif letter in _ESCAPES:  # The server ignores other escapes too.
             field, body = _ESCAPES[letter]
             body = _ORDINARY.get(letter, body) if guessed else body
+            body = body.replace(r"\d", "[0-9]")  # Unicode's digits are slow to compile and match.
             group = f"(?P<{field}>{body})" if field and field not in named else f"(?:{body})"
             pieces.append(f" *{group} *" if padding else group)
             named.add(field)
@@ -77,14 +78,17 @@ def recognise(prefixes: pl.Series) -> list[str]:
 
 def split_prefixes(prefixes: pl.Series, patterns: list[str]) -> pl.DataFrame:
     """The fields of each prefix, by the first pattern that fits. With none, `stamp` is null."""
-    todo = prefixes.to_frame("prefix").with_row_index("row")
-    parts = [pl.DataFrame(schema={"row": todo.schema["row"], **dict.fromkeys(FIELDS, pl.String)})]
+    # A message's lines share their prefix, as do the messages of one process and moment.
+    runs = prefixes.rle().struct.unnest()
+    todo = runs.select(row=pl.int_range(pl.len()), prefix="value")
+    parts = [todo.filter(pl.col("prefix").is_null()).select("row")]
+    todo = todo.drop_nulls()
     for candidate in patterns:
-        fits = todo["prefix"].str.contains(candidate).fill_null(False)
-        if fits.any():
-            groups = pl.col("prefix").str.extract_groups(candidate).struct.unnest()
-            parts.append(todo.filter(fits).select("row", groups))
-            todo = todo.filter(~fits)
         if todo.is_empty():
             break
-    return pl.concat([*parts, todo.select("row")], how="diagonal").sort("row").drop("row")
+        fields = todo["prefix"].str.extract_groups(candidate).struct.unnest()
+        fits = fields["stamp"].is_not_null()
+        parts.append(fields.with_columns(todo["row"]).filter(fits))
+        todo = todo.filter(~fits)
+    parts += [todo.select("row"), pl.DataFrame(schema=dict.fromkeys(FIELDS, pl.String))]
+    return pl.concat(parts, how="diagonal").sort("row").select(FIELDS)[prefixes.rle_id()]

@@ -94,7 +94,7 @@ def _summary() -> list[pl.Expr]:
         .otherwise(pl.lit("ok"))
     )
     # The PREPARE may be in no log at all, so an EXECUTE carries it along.
-    text = pl.concat_str(known("prepared_as"), known("text"), separator="\n;\n", ignore_nulls=True)
+    text = pl.coalesce(known("prepared_as") + "\n;\n" + known("text"), known("text"))
     certainty = pl.when(failed).then(2).when(end.is_not_null()).then(1).otherwise(0)
     fidelity = pl.when("later_cut").then(Fidelity.MAYBE_CUT).otherwise("fidelity")
     return [
