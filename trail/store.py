@@ -9,6 +9,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ class Store:
         self._turn = threading.RLock()
         self._locked = False
         self._loaded: dict[str, Table] = {}
+        self._check_once = lru_cache(10_000)(lambda path: check_on_disk([path]))
         self.folder.create()
         if storage and storage.warehouse and isinstance(self.catalog, SharedCatalog):
             self.copies = self.storage
@@ -262,8 +264,9 @@ class Store:
         return table.conform(pl.read_parquet((self.copies or self.storage).read(name)))
 
     def _columns(self, stored: Table, file: DataFile, columns: Sequence[str]) -> pl.DataFrame:
-        """Unchecked, and so only for what is not written again."""
+        """Checked once: a damaged key would let its record be stored a second time."""
         path = self.storage.on_disk(stored.name(file))
+        self._check_once(path)
         try:
             return pl.read_parquet(path, columns=list(columns), glob=False)
         except FileNotFoundError:
