@@ -11,6 +11,7 @@ from trail.names import Dataset
 
 FOREVER = 2**62
 Record = dict[str, Any]
+_ROWS_AT_ONCE = 2000  # DuckDB takes some forty times the size of the JSON that it reads.
 
 
 class Mark(NamedTuple):
@@ -37,6 +38,12 @@ def records(rows: DuckDBPyRelation) -> list[Record]:
 
 def relation(index: Index, rows: Sequence[Record], types: Mapping[str, Any]) -> DuckDBPyRelation:
     """`types` gives each column's SQL type; a list or a dict there is a list or a struct."""
+    if len(rows) > _ROWS_AT_ONCE:
+        import pyarrow as pa
+
+        parts = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE))
+        tables = [relation(index, part, types).to_arrow_table() for part in parts]
+        return index.db.from_arrow(pa.concat_tables(tables))
     return index.db.sql(
         "select unnest(from_json_strict($1, $2), max_depth := 2)",
         # DuckDB takes one text far faster than it takes a long list.
