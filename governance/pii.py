@@ -12,6 +12,7 @@ from correlate.lookup import find_dataset
 from correlate.silence import coverage_notes
 from governance.pii_reach import Reach, reach
 from governance.pii_tags import Declared, Tag, declared, looks_like
+from governance.remembered import remembered
 from trail.names import Dataset
 
 _TYPES = {
@@ -37,6 +38,7 @@ class Survey:
     """Past versions too, since a copy outlives what it was copied from."""
 
 
+@remembered
 def survey(index: Index) -> Survey:
     graph = load_graph(index)
     columns: dict[Dataset, list[str]] = {dataset: [] for dataset in graph.nodes}

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
 from correlate.bound import ALL
@@ -94,6 +95,7 @@ def _matching(pattern: str, columns: Mapping[Dataset, Iterable[str]]) -> list[tu
     return found
 
 
+@lru_cache(maxsize=4096)
 def looks_like(column: str) -> str | None:
     """What personal thing a column's name suggests.
 

@@ -11,6 +11,7 @@ from correlate.answer import Window
 from correlate.index import Index
 from correlate.investigations.rows import listed
 from governance.project import Project
+from governance.remembered import remembered
 from ingest.dbt.nodes import Node
 from ingest.dbt.rendering import Code
 from trail.names import platform_of
@@ -66,6 +67,7 @@ class Reads(NamedTuple):
     shapes: list[int | None]
 
 
+@remembered
 def stored_project(index: Index) -> Project:
     nodes, code, platforms, roots = {}, {}, {}, set()
     for id_, root, origin, text, details, *more in index.fetch(_NODES):

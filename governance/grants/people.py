@@ -1,6 +1,6 @@
 """Which of the file's roles a user in the logs holds."""
 
-import re
+from functools import cache
 
 from governance.grants.engine import Rights
 from governance.grants.model import PUBLIC, Grants, inheritance
@@ -10,7 +10,7 @@ from trail.names import Name
 
 def account(name: str) -> str:
     """One spelling for a user in the file and in a log: any case, and without IAM's prefix."""
-    return re.sub(r"^(user|serviceaccount):", "", name.lower())
+    return name.lower().removeprefix("user:").removeprefix("serviceaccount:")
 
 
 class People:
@@ -29,8 +29,9 @@ class People:
         groups = {role for m, role in grants.memberships if m.startswith(("group:", "domain:"))}
         self.open_roles = set() if rights and rights.complete else self._unlisted | groups
         """The roles that anyone may hold, for all that can be seen."""
+        self.roles = cache(self._roles)
 
-    def roles(self, user: str, session_role: str | None = None) -> list[str]:
+    def _roles(self, user: str, session_role: str | None = None) -> list[str]:
         names = [account(user), *self._held.get(account(user), ()), PUBLIC]
         if session_role and self._names.get(account(session_role)) in self.open_roles:
             names += [account(session_role), *self._held.get(account(session_role), ())]

@@ -19,7 +19,7 @@ Row = dict[str, Any]
 
 # A read through a view uses the grant on the view, which has a row of its own.
 _USES = """
-select a."user", s.role, d.instance, d.name, action, a.columns, a.certain,
+select a."user", s.role, d.instance, d.name, action, {columns}, a.certain,
     count(*), min(a.time), max(a.time), arg_max(a.query_id, a.time)
 from access_rows a
 join dataset_ids d on d.id = a.dataset
@@ -50,10 +50,12 @@ class Use(NamedTuple):
     query_id: str | None
 
 
-def _uses(site: Site, window: Window) -> Iterator[Use]:
+def _uses(site: Site, window: Window, *, columns: bool) -> Iterator[Use]:
+    """Telling uses apart by their columns makes many times as many."""
     tables = site.declared.catalog.tables
     behind = {masked_view(name): name for name in tables}
-    rows = _index(site).fetch(_USES, *window.parameters().values())
+    query = _USES.format(columns="a.columns" if columns else "cast(null as text)")
+    rows = _index(site).fetch(query, *window.parameters().values())
     for user, role, instance, dataset, *rest in rows:
         if name := site.datasets.get(Dataset(instance, dataset)):
             table = name if name in tables else behind[name]
@@ -70,7 +72,7 @@ def unused(site: Site, days: int, now: datetime) -> tuple[list[Row], list[str]]:
     declared, grants, since = site.declared, site.declared.grants, now - timedelta(days=days)
     people = People(grants, site.engine.rights([]))
     by_table: dict[tuple[Name, str], list[Use]] = defaultdict(list)
-    for use in _uses(site, Window()):
+    for use in _uses(site, Window(), columns=False):
         by_table[use.table, use.action].append(use)
     notes = coverage_notes(_index(site), Window(since, now))
     ((first, last),) = _index(site).fetch(_HISTORY)
@@ -120,7 +122,7 @@ def violations(site: Site, window: Window) -> tuple[list[Row], list[str]]:
     governed = set(filter(declared.governs, declared.catalog.tables))
     found: dict[tuple[str, Name, str, bool], list[Use]] = defaultdict(list)
     owners = set()
-    for use in _uses(site, window):
+    for use in _uses(site, window, columns=site.kind in _REFUSES_MASKED):
         if use.action != "read":
             continue
         # Outside the file's schemas, only its own roles are held to it.
