@@ -8,12 +8,16 @@ import polars as pl
 
 from ingest.batch import ReadOptions
 from ingest.pipeline import Ingested, ingest
-from trail.facts import REJECTED, FactTable
+from trail.facts import REJECTED, STATEMENTS, FactTable
 from trail.settings import Settings
 from trail.store import Store
 
 REJECTIONS_SHOWN = 10
 _COUNTS = ("accepted", "duplicates", "rejected", "unparsed")
+_ONLY_FAILURES = (
+    "These logs hold no successful statement. PostgreSQL logs them only with "
+    "log_statement = 'all'; see docs/postgres.md."
+)
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,12 @@ class _WatchedStore(Store):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings.store, settings.storage)
         self.rejections: list[str] = []
+        self.saw_success = False
 
     def upsert(self, table: FactTable, rows: pl.DataFrame) -> pl.Series:
+        if table is STATEMENTS and not self.saw_success:
+            statuses = table.conform(rows)["status"].fill_null("ok")
+            self.saw_success = not statuses.is_in(["failed", "denied", "disconnected"]).all()
         if table is REJECTED:
             first = rows.select("file", "line", "cause").sort("file", "line")
             for file, line, cause in first.head(REJECTIONS_SHOWN - len(self.rejections)).rows():
@@ -54,9 +62,14 @@ def load(
 ) -> Loaded:
     store = _WatchedStore(settings)
     files = ingest(store, kind, paths, options, on_progress)
-    notes = [_refusal(file.path, file.error) for file in files if file.error] + store.rejections
+    notes = [_refusal(file.path, file.error) for file in files if file.error]
+    if len(notes) > REJECTIONS_SHOWN:
+        notes[REJECTIONS_SHOWN:] = [f"{len(notes) - REJECTIONS_SHOWN:,} more files were refused."]
+    notes += store.rejections
     if unshown := sum(file.rejected for file in files) - len(store.rejections):
         notes.append(f'{unshown:,} more were rejected; audit sql "from rejected" lists them.')
+    if kind == "postgres" and not store.saw_success and any(not file.error for file in files):
+        notes.append(_ONLY_FAILURES)
     return Loaded(_sum_by_path(paths, files), notes)
 
 

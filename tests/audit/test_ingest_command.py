@@ -106,3 +106,20 @@ def test_a_slow_ingest_shows_a_bar_on_a_terminal(monkeypatch):
         advance(Path("[red]\x07.csv"), 0.5)
     assert r"[red]\x07.csv" in screen.getvalue()
     assert "50%" in screen.getvalue()
+
+
+def test_the_first_refused_files_are_named(run):
+    write_history(Path("logs/a.jsonl"))
+    for number in range(13):
+        Path(f"logs/{number}.parquet").write_text("not Parquet")
+    notes = run("ingest", "sql", "logs").err.splitlines()
+    assert (len(notes), notes[-1]) == (11, "3 more files were refused.")
+
+
+def test_a_postgres_log_of_failures_alone_names_the_setting(run):
+    prefix = "2026-05-01 10:00:00.000 UTC [7] ann@shop"
+    log = Path("postgresql.log")
+    log.write_text(f'{prefix} ERROR:  relation "t" does not exist\n{prefix} STATEMENT:  table t\n')
+    assert "log_statement = 'all'" in run("ingest", "postgres", log).err
+    log.write_text(f"{prefix} LOG:  statement: table people\n")
+    assert run("ingest", "postgres", log).err == ""
