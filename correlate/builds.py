@@ -53,6 +53,12 @@ def fold_runs(runs: Sequence[Run], meanings: dict[str, Meaning]) -> list[Build]:
     return [build for key, build in builds.items() if key not in folded]
 
 
+def families(runs: Sequence[Run]) -> dict[str, str]:
+    """For each run's key, that of the root of its parents. Folding stays within a family."""
+    by_key = {run.key: run for run in runs}
+    return {run.key: [run, *_ancestors(run, by_key)][-1].key for run in runs}
+
+
 def _ancestors(run: Run, by_key: dict[str, Run]) -> Iterator[Run]:
     seen = {run.key}
     while run.parent_key in by_key and run.parent_key not in seen:

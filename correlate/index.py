@@ -1,21 +1,27 @@
-"""The index: a DuckDB file of all that is derived from the facts, rebuilt when they change.
+"""The index: a DuckDB file of all that is derived from the facts, updated when they change.
 
-It is built aside and then only read, so it locks nobody out. While it is fresh, a question needs
-neither pyiceberg nor Polars, whose imports would be most of its time.
+It is updated under another name and then only read, so it locks nobody out. While it is fresh, a
+question needs neither pyiceberg nor Polars, whose imports would be most of its time.
 """
 
+import fcntl
 import hashlib
 import os
+import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from correlate.scripts import FOLDER, script
+from correlate.supplements import attach, supplement
 from trail.catalog import SharedCatalog, current_pointers, open_catalog
 from trail.errors import QuestionError, StoreError
 from trail.files import check_on_disk
@@ -29,6 +35,8 @@ if TYPE_CHECKING:
     from correlate.trino.engine import Trino
 
 _READ_FAILURES = (duckdb.Error, duckdb.IOException, duckdb.InvalidInputException)
+SUPPLEMENTS = ("graph", "claims")
+"""SQL files whose tables take a pass over all history, and so wait until a query names one."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +51,27 @@ class Index:
         return self.query(script(name), **parameters)
 
     def query(self, query: str, /, **parameters: Any) -> duckdb.DuckDBPyRelation:
+        self._prepare_for(query)
         if self.trino:
             return self.trino.rows(query, parameters)
         return self.db.sql(query, params=parameters or None)
 
     def fetch(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        self._prepare_for(query)
         if self.trino:
             return self.trino.rows(query, parameters).fetchall()
         return self.db.execute(query, parameters).fetchall()
+
+    def _prepare_for(self, query: str) -> None:
+        for name in SUPPLEMENTS:
+            if _relations_of(name).search(query):
+                work = f"set search_path = '{name}.main,trail.main';\n{script(name)}"
+                supplement(
+                    self.db, StoreFolder(self.settings.store), name, methodcaller("execute", work)
+                )
+                ((path,),) = self.db.execute("select current_setting('search_path')").fetchall()
+                if name not in path:
+                    self.db.execute("set search_path = ?", [f"{path},{name}.main"])
 
 
 @contextmanager
@@ -68,15 +89,15 @@ def open_index(settings: Settings) -> Iterator[Index]:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="audit-")))
         db = stack.enter_context(closing(_connect(":memory:", scratch)))
         file = folder.index / _file_name(folder, settings)
-        if not _attach(db, file):
+        if not _attach(db, file, stack):
             writable = os.access(folder.path, os.W_OK)
             with folder.lock("index") if writable else ExitStack():
                 # Named before it is built, so it is never older than its name says.
                 name = _file_name(folder, settings)
                 file = (folder.index if writable else scratch) / name
-                if not _attach(db, file):
+                if not _attach(db, file, stack):
                     _build(file, settings, scratch)
-                    _attach(db, file)
+                    _attach(db, file, stack)
         trino = None
         if settings.storage.trino:
             from correlate.trino.engine import Trino
@@ -105,6 +126,7 @@ def informed_index(
         tempfile.TemporaryDirectory(prefix="audit-") as scratch,
         closing(_connect(":memory:", Path(scratch))) as db,
     ):
+        db.execute("attach ':memory:' as trail; use trail")
         build_index(db, settings, schemas)
         yield Index(db, settings)
 
@@ -123,41 +145,71 @@ def _connect(database: str, scratch: Path) -> duckdb.DuckDBPyConnection:
     return db
 
 
-def _attach(db: duckdb.DuckDBPyConnection, file: Path) -> bool:
+def _attach(db: duckdb.DuckDBPyConnection, file: Path, stack: ExitStack) -> bool:
+    """The shared lock tells whoever updates the file to work on a copy."""
     try:
-        db.execute(f"attach {duckdb.ConstantExpression(str(file))} as trail (read_only); use trail")
-    except duckdb.IOException:
-        return False  # Absent, just replaced by a newer one, or damaged.
-    return True
+        fcntl.flock(stack.enter_context(file.open("rb")), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+    return attach(db, file, "trail") and bool(db.execute("use trail"))
+
+
+@cache
+def _relations_of(name: str) -> re.Pattern[str]:
+    names = re.findall(r"^create (?:table|view) (\w+)", script(name), re.MULTILINE)
+    return re.compile(rf"\b({'|'.join(names)})\b")
 
 
 def _file_name(folder: StoreFolder, settings: Settings) -> str:
-    """A digest of everything that the index depends on, this package's own code included."""
+    """A digest of how the index is derived, this package's code included, and one of the facts."""
     sources = sorted([*FOLDER.parent.rglob("*.py"), *FOLDER.parent.rglob("*.sql")])
-    inputs = (
+    rules = (
         folder,
-        current_pointers(folder, settings.storage),
         [(key, w.kind, w.namespaces, w.database) for key, w in settings.warehouses.items()],
         settings.aliases,
         duckdb.__version__,
         [source.stat().st_mtime_ns for source in sources],
     )
-    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32] + ".duckdb"
+    inputs = (rules, current_pointers(folder, settings.storage))
+    return "-".join(hashlib.sha256(repr(i).encode()).hexdigest()[:24] for i in inputs) + ".duckdb"
 
 
 def _build(file: Path, settings: Settings, scratch: Path) -> None:
+    """One that fails or is killed leaves only a draft, and the next starts afresh."""
     from correlate.build import build_index
     from trail.store import Store
 
     file.parent.mkdir(exist_ok=True)
-    for stale in file.parent.glob("*.duckdb*"):
-        stale.unlink()
     draft = file.with_name("draft.duckdb")
+    for left in file.parent.glob("draft.*"):
+        left.unlink()
     try:
-        with closing(_connect(str(draft), scratch)) as db:
+        for earlier in StoreFolder(settings.store).index.glob(f"{file.name.partition('-')[0]}-*"):
+            _take(earlier, draft)
+        for stale in file.parent.glob("*-*.duckdb"):
+            stale.unlink()
+        with closing(_open_draft(draft, scratch)) as db:
             build_index(db, settings)
+            db.execute("checkpoint")
     except (duckdb.IOException, duckdb.InvalidInputException) as error:
         raise StoreError(f"cannot index {settings.store}: {error}") from error
     draft.replace(file)
     if settings.storage.catalog:
         Store(settings.store, settings.storage).sweep_copies()
+
+
+def _take(earlier: Path, draft: Path) -> None:
+    """Move it if nobody is reading it, and otherwise copy it."""
+    with earlier.open("rb") as held, suppress(OSError):
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        earlier.rename(draft)
+        return
+    shutil.copyfile(earlier, draft)
+
+
+def _open_draft(draft: Path, scratch: Path) -> duckdb.DuckDBPyConnection:
+    try:
+        return _connect(str(draft), scratch)
+    except duckdb.IOException:  # The earlier index is damaged.
+        draft.unlink(missing_ok=True)
+        return _connect(str(draft), scratch)

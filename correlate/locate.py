@@ -61,7 +61,7 @@ class Locator:
         path = [
             str(scope.user) if schema == USER_SCHEMA else schema
             for schema in scope.search_path
-            if schema != USER_SCHEMA or scope.user in self.catalog.schemas
+            if schema != USER_SCHEMA or self.catalog.has_schema(scope.user)
         ]
         if name[0].startswith(_SYSTEM_PREFIXES.get(platform, ())):
             ordinary = [(*outer, schema, *name) for schema in path]
@@ -138,14 +138,8 @@ class Locator:
 
     def _wildcard(self, pattern: Dataset) -> tuple[Located, ...]:
         """BigQuery's `events_*`. A filter on the suffix may spare any one shard."""
-        shards = sorted(
-            each
-            for each in self.catalog.known
-            if each.instance == pattern.instance
-            and each.name.startswith(pattern.name[:-1])
-            and each != pattern
-        )
-        return (Located(pattern), *(Located(shard, certain=False) for shard in shards))
+        shards = self.catalog.starting_with(pattern.instance, pattern.name[:-1])
+        return (Located(pattern), *(Located(s, certain=False) for s in shards if s != pattern))
 
 
 def _reported(name: Name, reported: Sequence[Dataset]) -> Dataset | None:

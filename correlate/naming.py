@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import rustworkx
 
+from correlate.lookups import SPELLING, Lookups
 from trail.errors import SettingsError
 from trail.names import STORAGE_PLATFORMS, Dataset, Name, dotted, fold, platform_of, split
 from trail.namespaces import locate
@@ -30,15 +31,16 @@ def is_stepping_stone(name: str) -> bool:
 class Naming:
     def __init__(self, settings: Settings, origins: Iterable[str]) -> None:
         self._settings = settings
-        self._instances = _instances(settings, set(origins))
+        self.lookups = Lookups()
+        self.instances = _instances(settings, set(origins))
         self._keys = {key.lower(): key for key in settings.warehouses}
         self._made: dict[tuple[str, Name], Dataset] = {}
-        self._spelled_exactly: set[tuple[str, Name]] = set()
+        self.spelled_exactly: set[tuple[str, Name]] = set()
         self.canonical: dict[Dataset, Dataset] = {}
         """The dataset that each other name stands for."""
 
     def instance(self, origin: str) -> str:
-        return self._instances.get(origin, origin)
+        return self.instances.get(origin, origin)
 
     def platform(self, instance: str) -> str:
         warehouse = self._settings.warehouses.get(instance)
@@ -55,7 +57,7 @@ class Naming:
         if (origin, name) not in self._made:
             self._made[origin, name] = self._spell(origin, name)
         dataset = self._made[origin, name]
-        return self.canonical.get(dataset, dataset)
+        return self._kept(dataset)
 
     def location(self, origin: str, path: str) -> Dataset:
         """A URL, a local path or a stage."""
@@ -64,13 +66,14 @@ class Naming:
         else:
             scheme, found, rest = path.partition("://")
             dataset = _stored(platform_of(scheme), rest) if found else _stored("file", path)
-        return self.canonical.get(dataset, dataset)
+        return self._kept(dataset)
 
     def mention(self, origin: str, mention: Mention) -> Dataset:
         origin = mention.origin or origin
         if mention.location:
             return self.location(origin, mention.name[0])
-        if (self.instance(origin), mention.name) in self._spelled_exactly:
+        self.lookups.note((SPELLING, mention.name[-1]))
+        if (self.instance(origin), mention.name) in self.spelled_exactly:
             return self.table(origin, mention.name)
         # Producers drop quotes, so a name is folded unless SQL showed this very spelling.
         platform = self.platform(self.instance(origin))
@@ -78,7 +81,7 @@ class Naming:
         return self.table(origin, tuple(fold(p, platform, quoted=quoted) for p in mention.name))
 
     def saw_exactly(self, origin: str, name: Name) -> None:
-        self._spelled_exactly.add((self.instance(origin), name))
+        self.spelled_exactly.add((self.instance(origin), name))
 
     def join(self, symlinks: Iterable[tuple[Dataset, Dataset]], known: set[Dataset]) -> None:
         """Make one dataset of the names that symlinks and the `aliases` setting connect."""
@@ -98,6 +101,12 @@ class Naming:
         for component in rustworkx.connected_components(graph):
             best, *others = sorted((names[node] for node in component), key=preference)
             self.canonical.update(dict.fromkeys(others, best))
+
+    def _kept(self, dataset: Dataset) -> Dataset:
+        self.lookups.note(dataset)
+        if kept := self.canonical.get(dataset):
+            self.lookups.note(kept)
+        return kept or dataset
 
     def _aliases(self, known: set[Dataset]) -> Iterator[tuple[Dataset, Dataset]]:
         if not self._settings.aliases:

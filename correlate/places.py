@@ -23,7 +23,8 @@ class World:
 
     def __init__(self, naming: Naming) -> None:
         self.naming = naming
-        self.catalog = Catalog()
+        self.lookups = naming.lookups
+        self.catalog = Catalog(naming.lookups)
         self.locator = Locator(naming, self.catalog)
         self.deriver = Deriver(self.catalog)
         self.staging: dict[Dataset, Stone] = {}

@@ -15,6 +15,7 @@ from trail.errors import QuestionError
 from trail.settings import Settings
 
 _ALWAYS = 2**62
+_MOST_TEXTS_SCANNED = 250_000
 
 
 def who_read(
@@ -24,6 +25,7 @@ def who_read(
     *,
     user: str | None = None,
     column: str | None = None,
+    statements: bool | None = None,
 ) -> Answer:
     known = find_dataset(index, dataset)
     lives = _names_over_time(index, known)
@@ -32,19 +34,28 @@ def who_read(
         notes.append(f"{known.name} was renamed; earlier reads show under its name at the time.")
     if column:
         notes += _unknown_column(index, known, column)
-    rows = index.ask(
+    return _with_texts(
+        index,
         "who_read",
+        window,
+        statements,
+        notes,
         datasets=lives,
         ids=[life["id"] for life in lives],
         user=user,
         column=column,
         earliest=_earliest_start(index, window),
-        **window.parameters(),
     )
-    return Answer(rows, notes)
 
 
-def who_wrote(index: Index, dataset: str, window: Window, *, effective: bool = False) -> Answer:
+def who_wrote(
+    index: Index,
+    dataset: str,
+    window: Window,
+    *,
+    effective: bool = False,
+    statements: bool | None = None,
+) -> Answer:
     """With `effective`, only the writes that had taken effect by the window's end."""
     known = find_dataset(index, dataset)
     notes = coverage_notes(index, window)
@@ -63,8 +74,9 @@ def who_wrote(index: Index, dataset: str, window: Window, *, effective: bool = F
         )
         if doubtful:
             notes.append(f"Writes that may have taken effect: {doubtful}; --until lists them.")
-    rows = index.ask("who_wrote", dataset=known.id, effective=effective, **window.parameters())
-    return Answer(rows, notes)
+    return _with_texts(
+        index, "who_wrote", window, statements, notes, dataset=known.id, effective=effective
+    )
 
 
 def datasets(index: Index) -> Answer:
@@ -94,6 +106,22 @@ def sql(index: Index, query: str) -> Answer:
         return Answer(db.sql(statements[0]))
     except duckdb.Error as error:
         raise QuestionError(str(error).partition("\n\n")[0]) from error
+
+
+def _with_texts(
+    index: Index, name: str, window: Window, wanted: bool | None, notes: list[str], **given: object
+) -> Answer:
+    """Texts are most of a store, and finding a few means reading all of those in the range."""
+    texts = wanted
+    if wanted is None:
+        query = "select coalesce(sum(records), 0) from logged_hours where until >= ? and since < ?"
+        ((count,),) = index.fetch(query, *window.parameters().values())
+        if not (texts := count <= _MOST_TEXTS_SCANNED):
+            notes.append("Over so long a range the SQL is left out; --statements adds it.")
+    rows = index.ask(name, texts=texts, **given, **window.parameters())
+    return Answer(
+        rows if texts else rows.select(duckdb.StarExpression(exclude=["statement"])), notes
+    )
 
 
 def _health(of: health.State) -> str:

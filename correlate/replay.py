@@ -8,8 +8,10 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from correlate.catalog import NEVER, Definition
+from correlate.catalog import Definition
+from correlate.checkpoints import Memory
 from correlate.locate import Scope
+from correlate.lookups import NEVER
 from correlate.meaning import Meaning
 from correlate.places import Places, World
 from correlate.reported import follow_job, follow_record, named
@@ -17,7 +19,6 @@ from correlate.run import Description, Run
 from correlate.session import Outcome, Session
 from correlate.survey import NO_ORIGIN, schema_of
 from correlate.variants import Variant, microseconds
-from trail.names import Dataset
 from trail.reports import Report
 from trail.shapes import Shape
 
@@ -40,23 +41,24 @@ class Statement(NamedTuple):
 
 
 class Replay:
-    def __init__(self, world: World, shapes: dict[int | None, Shape]) -> None:
-        self.world = world
+    def __init__(self, world: World, shapes: dict[int | None, Shape], memory: Memory) -> None:
+        self.world, self.memory = world, memory
+        world.catalog.resume(memory.changes)
+        world.staging = memory.staging
         self._shapes = shapes
-        self._sessions: dict[tuple[str, bool, str | None], Session] = {}
-        # Recent meanings, each with the catalog's version for which it holds.
-        self._jobs: dict[tuple[str, int | None, Report, str], tuple[int, Meaning]] = {}
+        self._sessions, self._logged_at = memory.sessions, memory.logged_at
+        # Recent meanings, each with the catalog's version and the times for which it holds.
+        self._jobs: dict[tuple[str, int | None, Report, str], tuple[int, int, Meaning]] = {}
         self._spans: dict[tuple[int, Scope], tuple[int, int, int, Meaning]] = {}
-        self._logged_at: dict[Dataset, int] = {}
 
-    def statement(self, statement: Statement, variant: Variant, *, eventful: bool) -> Outcome:
+    def statement(self, statement: Statement, variant: Variant, *, plain: bool) -> Outcome:
         session = self._session(statement)
         scope = variant.scope._replace(user=statement.user)
         # Rounded times can put a statement's start before the end of the one that it followed.
         time = min(max(statement.start, session.last_time), statement.end)
         session.last_time = statement.end
         succeeded = statement.status == "ok"
-        if eventful:
+        if not plain:
             places = self._places(variant, session, scope, time, statement.end, lasts=succeeded)
             follow_record(places, variant.shape, variant.reports)
             outcome = places.outcome
@@ -65,6 +67,7 @@ class Replay:
             outcome = Outcome(self._plain(variant, session.scope(scope), time), statement.end)
             for dataset in outcome.meaning.writes if succeeded else ():
                 session.wrote(outcome, dataset)
+        outcome.statement = statement.id
         failed = statement.status in ("failed", "denied")
         is_atomic = scope.platform in _ERRORS_ABORT and not variant.has("commit")
         if failed and variant.shape.writes_early and not is_atomic:
@@ -84,20 +87,21 @@ class Replay:
         if session := self._sessions.pop((marker.origin, True, marker.session), None):
             session.rollback(marker.end)
 
-    def run(self, run: Run) -> Meaning:
+    def run(self, run: Run) -> None:
         origin, catalog = run.origin or NO_ORIGIN, self.world.catalog
         start, end = microseconds(run.start_time), microseconds(run.end_time or run.start_time)
         key = (origin, run.shape_id, run.report, run.status)
-        version, meaning = self._jobs.get(key, (-1, Meaning()))
-        if version != catalog.version:
+        version, until, meaning = self._jobs.get(key, (-1, 0, Meaning()))
+        if version != catalog.changes.version or end >= until:
+            catalog.horizon = NEVER
             # Where the log showed the same DDL, it has the exact text and time.
             outputs = (self.world.naming.mention(origin, t.dataset) for t in run.report.writes)
             logged = any(self._logged_at.get(d, -NEVER) >= start - _CLOCK_SKEW for d in outputs)
             lasts = run.status == "ok" and not logged
             meaning = self._job(origin, run.shape_id, run.report, end, lasts=lasts)
             if not logged:
-                self._jobs[key] = (catalog.version, meaning)
-        return meaning
+                self._jobs[key] = (catalog.changes.version, catalog.horizon, meaning)
+        self.memory.runs[run.key] = meaning
 
     def description(self, told: Description) -> None:
         """A schema that is newer than the last DDL seen replaces it."""
@@ -110,22 +114,21 @@ class Replay:
     def declared(self, told: Description) -> Meaning:
         """What building the dataset would do."""
         report = Report(reads=told.inputs, writes=(told.dataset,))
-        time = microseconds(told.time)
+        time = self.world.lookups.now = microseconds(told.time)
         return self._job(told.origin or NO_ORIGIN, told.shape_id, report, time, lasts=False)
 
     def finish(self) -> None:
         for session in self._sessions.values():
             session.abandon()
 
-    def spans(self, variant: Variant, starts: Starts) -> Iterator[tuple[int, int, Meaning]]:
-        """The variant's meaning from one time until another, once the replay has finished."""
-        catalog, time = self.world.catalog, variant.first
-        while time <= variant.last:
-            catalog.horizon = NEVER
-            meaning = self._resolve(variant, variant.scope, time)
-            yield time, catalog.horizon, meaning
+    def spans(self, variant: Variant, starts: Starts, since: int) -> Iterator[tuple[int, Meaning]]:
+        """What the variant's statements that end after `since` mean, from each time on."""
+        catalog, time = self.world.catalog, variant.since
+        while time <= variant.until:
+            catalog.horizon, self.world.lookups.now = NEVER, max(time, since)
+            yield time, self._resolve(variant, variant.scope, time)
             time = catalog.horizon
-            if time <= variant.last:
+            if time <= variant.until:
                 # A span in which none of its statements started needs no meaning.
                 times = starts(variant.id)
                 time = int(times[bisect_left(times, time)])
@@ -134,10 +137,10 @@ class Replay:
         catalog = self.world.catalog
         key = (variant.id, scope if scope.user in catalog.schemas else scope._replace(user=None))
         since, until, version, meaning = self._spans.get(key, (0, 0, -1, Meaning()))
-        if version != catalog.version or not since <= time < until:
+        if version != catalog.changes.version or not since <= time < until:
             catalog.horizon = NEVER
             meaning = self._resolve(variant, scope, time)
-            self._spans[key] = (time, catalog.horizon, catalog.version, meaning)
+            self._spans[key] = (time, catalog.horizon, catalog.changes.version, meaning)
         return meaning
 
     def _resolve(self, variant: Variant, scope: Scope, time: int) -> Meaning:

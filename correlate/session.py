@@ -1,6 +1,5 @@
 """One connection's state: its defaults, temporary tables, prepared statements and transaction."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -26,6 +25,7 @@ class Outcome:
     """It ran a prepared statement that the log does not hold."""
     kept: frozenset[Dataset] = frozenset()
     """Those for which a write of it has been committed, whatever becomes of its later ones."""
+    statement: int | None = None
 
     def amend(self, write: Write) -> None:
         self.meaning = self.meaning.copy()  # Statements of one shape share theirs.
@@ -43,6 +43,27 @@ class Stone(NamedTuple):
     """The lasting table that was renamed to it."""
 
 
+class Assigning(NamedTuple):
+    names: dict[Any, Any]
+    name: Any
+    value: Any
+
+    def __call__(self, _time: int) -> None:
+        if self.value is None:
+            self.names.pop(self.name, None)
+        else:
+            self.names[self.name] = self.value
+
+
+@dataclass(slots=True)
+class Choosing:
+    session: "Session"
+    chosen: tuple[Scope, Scope] | None
+
+    def __call__(self, _time: int) -> None:
+        self.session.chosen = self.chosen
+
+
 @dataclass(slots=True)
 class Transaction:
     undo: list[Undo] = field(default_factory=list)
@@ -51,7 +72,7 @@ class Transaction:
     aborted: bool = False
     chained: bool = False
     """Autocommit is off, so another begins when it ends."""
-    at_end: list[Callable[[], Any]] = field(default_factory=list)
+    at_end: list[Choosing] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -66,6 +87,11 @@ class Session:
     last_time: int = 0
     short_lived: list[Name] = field(default_factory=list)
     """Temporary tables that end with their transaction."""
+
+    def matters_at(self, time: int) -> bool:
+        """Whether a statement that starts then could tell it from a new one."""
+        held = self.chosen or self.temporary or self.prepared or self.transaction
+        return bool(held) or self.last_time > time
 
     def scope(self, logged: Scope) -> Scope:
         """A log whose defaults have changed since is tracking them, and knows better."""
@@ -83,9 +109,9 @@ class Session:
             return
         self.chosen = (logged, scope)
         if self.transaction and step.local:
-            self.transaction.at_end.append(lambda: setattr(self, "chosen", before))
+            self.transaction.at_end.append(Choosing(self, before))
         elif scope.platform in ("postgres", "redshift"):
-            self.on_rollback(lambda _: setattr(self, "chosen", before))
+            self.on_rollback(Choosing(self, before))
 
     def on_rollback(self, undo: Undo) -> None:
         if self.transaction:
@@ -93,16 +119,8 @@ class Session:
 
     def assign(self, names: dict[K, V], name: K, value: V | None) -> None:
         """Set or remove an entry, until a rollback."""
-
-        def put(to: V | None) -> None:
-            if to is None:
-                names.pop(name, None)
-            else:
-                names[name] = to
-
-        before = names.get(name)
-        put(value)
-        self.on_rollback(lambda _: put(before))
+        self.on_rollback(Assigning(names, name, names.get(name)))
+        Assigning(names, name, value)(self.last_time)
 
     def wrote(self, outcome: Outcome, dataset: Dataset) -> None:
         if self.transaction:
@@ -164,6 +182,6 @@ class Session:
     def _end(self) -> None:
         assert self.transaction
         for restore in reversed(self.transaction.at_end):
-            restore()
+            restore(self.last_time)
         self.drop_short_lived()
         self.transaction = Transaction(chained=True) if self.transaction.chained else None

@@ -56,7 +56,7 @@ def follow(places: Places, steps: Sequence[Step]) -> None:
 
 def _use_meant(places: Places, step: Step) -> Step:
     """DuckDB's `USE x` takes a schema as well as a database."""
-    is_schema = places.scope.platform == "duckdb" and step.database in places.world.catalog.schemas
+    is_schema = places.scope.platform == "duckdb" and places.world.catalog.has_schema(step.database)
     if is_schema and step.database and step.search_path is None:
         return Step("use", search_path=(step.database,))
     return step

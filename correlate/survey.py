@@ -10,7 +10,7 @@ from correlate.naming import Naming, is_stepping_stone
 from correlate.places import DEFINING, World
 from correlate.reported import columns_of, mentions, sole_select
 from correlate.run import Description, Run
-from correlate.steps import WHOLESALE
+from correlate.steps import RESHAPING, WHOLESALE
 from correlate.variants import Variant, all_steps, microseconds, tables_of
 from trail.names import Dataset, Name
 from trail.outline import ALL
@@ -29,6 +29,7 @@ def survey(
     descriptions: Sequence[Description],
     shapes: dict[int | None, Shape],
 ) -> World:
+    variants = sorted(variants, key=lambda variant: (variant.first, variant.id))
     touched = _earliest(_touched(variants, runs, descriptions))
     origins = {variant.scope.origin for variant in variants}
     origins |= {each.dataset.origin or origin for origin, each in touched}
@@ -56,8 +57,7 @@ def survey(
         if not is_stepping_stone(dataset.name) and dataset not in temporary:
             world.catalog.know(dataset, time)
 
-    for dataset in _created_first(world, variants):
-        world.catalog.absent_until_created(dataset)
+    world.catalog.first_absent.update(_created_first(world, variants))
 
     hints: dict[Dataset, list[Hint]] = defaultdict(list)
     for dataset, hint in (
@@ -69,6 +69,17 @@ def survey(
     for dataset, each_hint in hints.items():
         world.catalog.assume(dataset, sorted(each_hint, key=lambda hint: hint.time))
     return world
+
+
+def contributions(variant: Variant) -> Iterator[str]:
+    """What the survey learns from it. Of those that share one, it needs only the earliest."""
+    yield variant.scope.origin
+    steps = list(all_steps(variant.shape.steps))
+    if any(step.verb in RESHAPING or step.verb == "use" or step.temporary for step in steps):
+        yield str(variant.id)
+    yield from (f"{variant.scope[:3]}{table}" for step in steps for table in tables_of(step))
+    for report in variant.reports:
+        yield from (f"{variant.scope.origin}{t.dataset}{t.symlinks}" for t in mentions(report))
 
 
 def schema_of(naming: Naming, origin: str, touched: Touched) -> tuple[Dataset, tuple[str, ...]]:
@@ -119,7 +130,7 @@ def _temporary(world: World, variants: Sequence[Variant]) -> Iterator[Dataset]:
 def _created_first(world: World, variants: Sequence[Variant]) -> Iterator[Dataset]:
     """Tables that a plain CREATE made before anything could have removed an earlier one."""
     removed: set[str] = set()
-    for variant in sorted(variants, key=lambda each: each.first):
+    for variant in variants:
         for step in variant.shape.steps if variant.succeeded else ():
             if step.verb in ("drop", "rename", *WHOLESALE):
                 removed.update(table.name[-1] for table in tables_of(step))

@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from correlate.catalog import parts_of
+from correlate.lookups import WORD
 from correlate.meaning import Meaning, Read, Write
 from correlate.naming import FEDERATED
 from correlate.places import World
-from trail.names import Dataset, platform_of, split
+from trail.names import Dataset, platform_of
 
 UNKNOWN = "unknown"
 _WORD = re.compile(r"\w+")
@@ -17,20 +19,26 @@ _WRITING_WORDS = frozenset(
 )
 
 
+def last_words(name: str) -> list[tuple[str, str]]:
+    """What a text must contain to be suspected of it, and the last word of that, if it has one."""
+    last = (name if "://" in name else parts_of(name)[-1]).lower()
+    return [(last, word) for word in _WORD.findall(last)[-1:]]
+
+
 class Suspects:
     def __init__(self, world: World, datasets: Iterable[Dataset]) -> None:
         self._world = world
         self._by_word: dict[str, list[tuple[str, Dataset]]] = defaultdict(list)
         names = [(each, each) for each in datasets] + list(world.naming.canonical.items())
         for spelled, dataset in sorted(names):
-            name = split(spelled.name, "sql", exact=True)[-1:] or ("",)
-            last = spelled.name.lower() if "://" in spelled.name else name[0].lower()
-            if words := _WORD.findall(last):
-                self._by_word[words[-1]].append((last, dataset))
+            for last, word in last_words(spelled.name):
+                self._by_word[word].append((last, dataset))
 
     def added_to(self, meaning: Meaning, text: str, origin: str, time: int) -> Meaning:
         text, meaning = text.lower(), meaning.copy()
         words = set(_WORD.findall(text))
+        for word in words:
+            self._world.lookups.note((WORD, word))
         instance = self._world.naming.instance(origin)
         settled = {*meaning.reads, *meaning.writes}
         for word in sorted(words & self._by_word.keys()):

@@ -1,8 +1,9 @@
 """Statements that share a shape, a report and their defaults, and so mostly share a meaning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
 import duckdb
 import msgspec
@@ -10,10 +11,13 @@ import msgspec
 from correlate.locate import USER_SCHEMA, Scope
 from correlate.naming import is_stepping_stone
 from correlate.reported import mentions
+from correlate.scripts import script
 from correlate.steps import RESHAPING
 from trail.reports import Report
 from trail.shapes import Shape, Step, Table
 
+K = TypeVar("K")
+T = TypeVar("T")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SESSION_VERBS = {"use", "reset", "begin", "commit", "rollback", "savepoint", "prepare", "execute"}
 _LOGS_ITS_DEFAULTS = frozenset({"snowflake", "trino", "bigquery"})
@@ -40,8 +44,11 @@ class Variant:
     shape: Shape
     reports: tuple[Report, ...]
     first: int
-    last: int
+    """When the first of its statements to end had started."""
     succeeded: bool
+    since: int
+    """With `until`, the first and last start of those of its statements that are pending."""
+    until: int
 
     def has(self, *verbs: str) -> bool:
         return any(step.verb in verbs for step in self.shape.steps)
@@ -61,40 +68,45 @@ class Variant:
     def writes(self) -> bool:
         return any(s.target for s in self.shape.steps) or any(r.writes for r in self.reports)
 
+    @property
+    def last_names(self) -> list[str]:
+        names = [table.name[-1] for step in self.shape.steps for table in tables_of(step)]
+        return names + [t.dataset.name[-1] for report in self.reports for t in mentions(report)]
+
     def is_eventful(self, temporary_names: set[str]) -> bool:
         """Whether each of its statements must be followed by itself, in order."""
-        steps = self.shape.steps
-        touched = [each for report in self.reports for each in mentions(report)]
-        names = [table.name[-1] for step in steps for table in tables_of(step)]
-        names += [each.dataset.name[-1] for each in touched]
         return (
             self.shape.problem is not None
             or self.shape.writes_early
             or self.has(*RESHAPING, *_SESSION_VERBS)
             or any(each.verb in RESHAPING for report in self.reports for each in report.writes)
             or any(each.schema or each.view for report in self.reports for each in report.writes)
-            or any(name in temporary_names or is_stepping_stone(name) for name in names)
+            or any(name in temporary_names or is_stepping_stone(name) for name in self.last_names)
         )
 
 
-def load_shapes(db: duckdb.DuckDBPyConnection) -> dict[int | None, Shape]:
-    decode = msgspec.json.Decoder(Shape).decode
-    rows = db.execute("select key, body from facts.shapes").fetchall()
-    return {None: Shape()} | {key: decode(body) for key, body in rows}
+def temporary_names(variants: Iterable[Variant]) -> set[str]:
+    steps = (step for variant in variants for step in all_steps(variant.shape.steps))
+    return {s.target.name[-1] for s in steps if s.target and (s.temporary or s.verb == "rename")}
 
 
-def load_variants(db: duckdb.DuckDBPyConnection, shapes: dict[int | None, Shape]) -> list[Variant]:
-    rows = db.execute(
-        """
-        select variant, origin, database, schema, shape_id, report_ids,
-               min(started), max(started), bool_or(status = 'ok')
-        from statement_facts group by all order by 2, 3, 4, 5, 6
-        """
-    ).fetchall()
-    wanted = {key for row in rows if row[5] for key in row[5].split(",")}
-    decode = msgspec.json.Decoder(Report).decode
-    bodies = db.execute("select key, body from facts.reports").fetchall() if wanted else []
-    reports = {key: decode(body) for key, body in bodies if key in wanted}
+class Shapes(dict[int | None, Shape]):
+    """By key. A store holds far more than one build needs, so they are decoded on request."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
+        self._db = db
+        self[None] = Shape()
+
+    def load(self, keys: Iterable[int | None]) -> None:
+        self.update(_decoded(self._db, "shapes", Shape, set(keys) - self.keys()))
+
+
+def load_variants(db: duckdb.DuckDBPyConnection, shapes: Shapes, *, pending: bool) -> list[Variant]:
+    rows = db.execute(script("variants"), {"pending": pending}).fetchall()
+    shapes.load(row[4] for row in rows)
+    reports = _decoded(
+        db, "reports", Report, {k for row in rows if row[5] for k in row[5].split(",")}
+    )
     return [
         Variant(
             variant,
@@ -105,3 +117,10 @@ def load_variants(db: duckdb.DuckDBPyConnection, shapes: dict[int | None, Shape]
         )
         for variant, origin, database, schema, shape_id, report_ids, *seen in rows
     ]
+
+
+def _decoded(db: duckdb.DuckDBPyConnection, table: str, kind: type[T], keys: set[K]) -> dict[K, T]:
+    query = f"select key, body from facts.{table} where key in (select unnest(?))"
+    rows = db.execute(query, [list(keys)]).fetchall() if keys else []
+    decode = msgspec.json.Decoder(kind).decode
+    return {key: decode(body) for key, body in rows}

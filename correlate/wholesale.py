@@ -22,9 +22,8 @@ def each_table(
         for table in ((*step.tables, target)[0], target)
     )
     old_prefix, new_prefix = (each.name.partition(ALL)[0] for each in (old, new))
-    for dataset in sorted(world.catalog.known):
-        within = dataset.instance == old.instance and dataset.name.startswith(old_prefix)
-        if not within or world.catalog.exists(dataset, places.time) is False:
+    for dataset in world.catalog.starting_with(old.instance, old_prefix):
+        if world.catalog.exists(dataset, places.time) is False:
             continue
         # One that is first named later may have been cloned, but was not moved away.
         certain = world.catalog.first_named[dataset] <= places.time

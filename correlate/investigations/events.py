@@ -63,7 +63,8 @@ def users(index: Index) -> Answer:
 
 def timeline(index: Index, dataset: str, window: Window) -> Answer:
     """Reads and writes together, oldest first."""
-    reads, writes = who_read(index, dataset, window), who_wrote(index, dataset, window)
+    reads = who_read(index, dataset, window, statements=True)
+    writes = who_wrote(index, dataset, window, statements=True)
     rows = reads.rows.project(_READS).union(settled(index, writes.rows.project(_WRITES)))
     return Answer(
         rows.order("time, action, query_id"), list(dict.fromkeys(reads.notes + writes.notes))

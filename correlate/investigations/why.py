@@ -57,7 +57,13 @@ def why(
     write = writes[0]
     replaced = (w["time"] for w in every if took_effect(w) and w["effect"] != "changes")
     end = min((time for time in replaced if time > write["time"]), default=None)
-    readers = who_read(index, _label(index, focus), Window(write["time"], end), column=focus.column)
+    readers = who_read(
+        index,
+        _label(index, focus),
+        Window(write["time"], end),
+        column=focus.column,
+        statements=False,
+    )
     row = {
         **write,
         **_explanation(index, focus, writes, before),

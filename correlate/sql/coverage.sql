@@ -1,9 +1,27 @@
+set variable first_hour = hour_of(least(
+    (select min(start_time) from dropped), make_timestamptz(getvariable('earliest_start'))
+));
+delete from logged_hours where hour >= getvariable('first_hour');
+insert into logged_hours
+select
+    source, origin, hour_of(start_time) as hour, min(start_time), max(moment), count(*),
+    max(epoch_us(moment) - epoch_us(start_time))
+from logged
+where start_time >= make_timestamptz(getvariable('first_hour') * 3600000000)
+group by all;
+
+create or replace table longest_access as
+select coalesce(max(longest), 0) as microseconds
+from (
+    select longest from logged_hours
+    union all select epoch_us(end_time) - epoch_us(start_time) from builds
+);
+
 -- Each source's stretches of activity. A silence is a gap if it lasts over two hours, and over
 -- three times the usual wait between that source's active hours.
-create table coverage as
+create or replace table coverage as
 with records as (
-    select source, origin, start_time as since, moment as until from statement_facts
-    union all select source, null, time, time from facts.lineage_events
+    select source, null as origin, time as since, time as until from facts.lineage_events
     union all select source, null, start_time, coalesce(end_time, start_time) from facts.dbt_results
     union all select source, null, min(time), min(time) from facts.dbt_nodes group by source, invocation
     union all select source, null, min(time), min(time) from facts.dbt_catalogs group by source, invocation
@@ -12,7 +30,8 @@ with records as (
 hours as (
     select source, origin, min(since) as since, max(until) as until, count(*) as records
     from records
-    group by source, origin, epoch_us(since) // 3600000000
+    group by source, origin, hour_of(since)
+    union all select source, origin, since, until, records from logged_hours
 ),
 waits as (
     select *, epoch(since) - epoch(max(until) over earlier) as wait
@@ -37,4 +56,4 @@ from (
 )
 group by source, origin, stretch;
 
-create table rejected_counts as select source, count(*) as rejected from facts.rejected group by 1;
+create or replace table rejected_counts as select source, count(*) as rejected from facts.rejected group by 1;

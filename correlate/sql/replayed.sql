@@ -1,20 +1,29 @@
 -- The statements whose meaning depends on their session, or on which others depend.
-with records as not materialized (
-    select *, coalesce(session_id, parent_query_id) as session
-    from log_records anti join covered_scripts using (id)
-    left join variant_traits using (variant)
-),
-sessions as (
-    select origin, session, bool_or(sets_defaults) as has_defaults, bool_or(begins) as has_begun
-    from records
-    where sets_defaults or begins
-    group by all
+insert into session_marks
+select origin, session, defaults, min(ended)
+from pending
+join (
+    select variant, true as defaults from variant_traits where sets_defaults
+    union all select variant, false from variant_traits where begins
+) using (variant)
+anti join covered_scripts using (id)
+anti join session_marks using (origin, session, defaults)
+where session is not null
+group by all;
+
+with sessions as (
+    select
+        origin, session,
+        min(ended) filter (defaults) as defaults_since, min(ended) filter (not defaults) as begun_since
+    from session_marks group by all
 )
-select epoch_us(moment), id, variant, origin, session, "user", started, status
-from records left join sessions using (origin, session)
+select ended, id, variant, origin, session, "user", started, status
+from pending anti join covered_scripts using (id)
+left join variant_traits using (variant)
+left join sessions using (origin, session)
 where eventful
-    or has_defaults
-    or (has_begun and (writes or status <> 'ok'))
+    or ended >= defaults_since
+    or (ended >= begun_since and (writes or status <> 'ok'))
     or status = 'disconnected'
     or (searches_user_schema and "user" in (from schema_names))
 order by moment, start_time, length(query_id), query_id, key

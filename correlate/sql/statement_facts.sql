@@ -9,12 +9,17 @@ select
     greatest(end_time, start_time) as moment
 from facts.statements;
 
--- A script's own row repeats its children's.
-create table covered_scripts as
-select script.id
-from log_records script
-semi join (select distinct origin, parent_query_id from facts.statements) child
-    on (child.origin, child.parent_query_id) = (script.origin, script.query_id)
-where script.statement_type = 'SCRIPT';
-
 create view statement_facts as from log_records where status <> 'disconnected';
+
+-- One row for each statement, dataset and action.
+create view touches as
+select s.* replace (
+    case
+        when action = 'read' and status = 'rolled_back' then 'ok'  -- What was seen stays seen.
+        when status = 'ok' then coalesce(fate, 'ok')
+        -- A script that failed may have written first.
+        when status in ('failed', 'denied') and fate = 'unconfirmed' then fate
+        else status
+    end as status
+), e.* exclude (meaning), coalesce(visible, moment) as effective
+from logged s join effects e on e.meaning = s.meaning;

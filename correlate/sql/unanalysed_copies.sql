@@ -2,7 +2,8 @@
 select d.instance, d.name, list_sort(list(distinct coalesce(query_id, t.id::text)))
 from touches t
 join dataset_ids d on d.id = t.dataset
-where t.id in (select id from unanalysed) and action = 'read' and status not in ('failed', 'denied')
+join (select id, text from unanalysed) u on u.id = t.id
+where action = 'read' and status not in ('failed', 'denied')
     and regexp_matches(
         text,
         '(?is)\b(insert|merge|create|replace|update|into)\b.*\b(select|from|using|clone|table)\b'

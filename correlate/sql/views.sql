@@ -24,23 +24,19 @@ from write_rows w join dataset_ids d on d.id = w.dataset;
 create view access_rows as
 select
     start_time as time, moment as end_time, "user", dataset, action, columns, possible_columns,
-    via, status, query_id, certain, id as statement, null as build, text
+    via, status, query_id, certain, id as statement, null as build
 from touches
 union all
 select
     start_time, coalesce(end_time, start_time), "user", dataset, action, columns, possible_columns,
-    via, status, query_ids[1], certain, null, build, null
+    via, status, query_ids[1], certain, null, build
 from build_reads join builds using (build)
 union all
 select
     start_time, time, "user", dataset, 'write', null, [], null, status, query_id, certain,
-    null, build, null
+    null, build
 from write_rows
 where statement is null;
-
-create table longest_access as
-select coalesce(max(epoch_us(moment) - epoch_us(start_time)), 0) as microseconds
-from (select start_time, moment from statement_facts union all select start_time, end_time from builds);
 
 create view accesses as
 select
@@ -67,3 +63,7 @@ select distinct
     time, s.name as source, source_column, t.name as target, target_column, e.kind, e.certain,
     operation, basis, write_id
 from edge_rows e join dataset_ids s on s.id = e.source join dataset_ids t on t.id = e.target;
+
+create view tags as
+select d.name as dataset, "column", key, value, source, d.instance
+from tag_rows join dataset_ids d on d.id = dataset;

@@ -38,7 +38,7 @@ select
     r.certain and coalesce(names_it, false) as certain,
     coalesce(b.job, runs_behind.job) as job,
     coalesce(b.run_id, runs_behind.run_id) as run_id,
-    r.text as statement,
+    s.text as statement,
     r.possible_columns,
     seen.time as written_at, seen."user" as writer, seen.commit as written_commit
 from judged r
@@ -47,5 +47,10 @@ join dataset_ids d on d.id = r.dataset
 left join dataset_ids v on v.id = r.via
 left join builds b on b.build = r.build
 left join runs_behind using (statement)
+left join (
+    select id, text from statement_facts
+    where $texts and start_time >= $earliest and start_time < $until
+        and id in (select statement from found)
+) s on s.id = r.statement
 where names_it or may_name_it
 order by r.time desc, r.query_id desc, d.name, job, run_id, r.status, r."user"

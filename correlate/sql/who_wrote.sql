@@ -12,7 +12,8 @@ from found w
 join dataset_ids d on d.id = w.dataset
 left join (
     select id, text from statement_facts
-    where start_time between (select min(start_time) from found) and (select max(time) from found)
+    where $texts
+        and start_time between (select min(start_time) from found) and (select max(time) from found)
         and id in (select statement from found)
 ) s on s.id = w.statement
 order by w.time desc, w.start_time desc, length(write_id) desc, write_id desc, run_id, dbt_invocation

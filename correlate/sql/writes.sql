@@ -31,7 +31,7 @@ from linked;
 create temp macro best_status(status) as
     list_position(['ok', 'unconfirmed', 'running', 'denied', 'failed', 'rolled_back'], status);
 
-create table write_rows as
+create temp table new_writes as
 with told as (
     -- A build that partly took effect is described by the part that did.
     from write_statements
@@ -65,7 +65,7 @@ unlogged as (
         start_time, coalesce(end_time, start_time) as time,
         {id: null::ubigint, query_id: query_ids[1], counterpart: counterpart} as main,
         [operation] as operations, effect, certain
-    from builds b
+    from some_builds b
     join effects using (meaning)
     left join (select build, min("user") as "user" from build_users group by 1 having count(*) = 1) u
         using (build)
@@ -102,13 +102,13 @@ select
         b.code_evidence
     ) as evidence
 from (from logged union all by name from unlogged) w
-left join builds b using (build)
+left join some_builds b using (build)
 left join (select build, count(*) = 1 as one_output from outputs group by 1) using (build)
-left join (select id, name from dataset_ids) other on other.id = main.counterpart
-order by dataset, w.time;
+left join (select id, name from dataset_ids) other on other.id = main.counterpart;
+insert into write_rows by name from new_writes order by dataset, time;
 
 -- Where each write's lineage comes from. Text that was analysed comes before a run's account.
-create table write_meanings as
+insert into write_meanings
 select write, dataset, meaning, 'statement' as basis from write_statements where status in ('ok', 'unconfirmed', 'running')
 union
-select write, w.dataset, meaning, 'run' from write_rows w join builds using (build);
+select write, w.dataset, meaning, 'run' from new_writes w join some_builds using (build);

@@ -10,11 +10,13 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
+from correlate.index import SUPPLEMENTS
 from correlate.trino.definitions import definitions, parse
 from correlate.trino.publish import Publisher, iceberg_type
 from correlate.trino.trees import call, data_type, derived
 
 _MOST_VALUES = 500
+_WRITTEN_HERE = ("temp", "trail", *SUPPLEMENTS)
 _RELATIONS = """
     select database_name, schema_name, table_name, false as is_view, path
     from duckdb_tables() join duckdb_databases() using (database_name)
@@ -94,7 +96,7 @@ class Expander:
         return body
 
     def _resolve(self, table: exp.Table) -> None:
-        homes = [("temp", "main"), ("trail", "main")]
+        homes = [(database, "main") for database in _WRITTEN_HERE]
         if table.db:
             homes = [("trail", table.db), (table.db, "main")]
         database, schema, name, is_view, file = next(
@@ -104,7 +106,7 @@ class Expander:
         source: exp.Expr
         if schema == "facts":
             source = self._published(self._publisher.facts(name), self._db.sql(whole.sql("duckdb")))
-        elif is_view and database in ("temp", "trail"):
+        elif is_view and database in _WRITTEN_HERE:
             source = exp.Subquery(this=self._expanded(parse(definitions()["view", name].body)))
         elif database == "temp":
             source = exp.Subquery(this=_values(self._db.sql(whole.sql("duckdb"))))

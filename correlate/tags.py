@@ -1,34 +1,17 @@
-"""Adds to the index what investigations need ready made: tags, and lineage through time."""
+"""The tags that dbt and OpenLineage put on datasets and columns."""
 
 from collections.abc import Iterator, Sequence
-
-import duckdb
 
 from correlate.naming import Naming
 from correlate.reported import columns_of, mentions
 from correlate.run import Description, Run
-from correlate.scripts import script
 from correlate.survey import NO_ORIGIN
-from correlate.tabulate import Row, load
+from correlate.tabulate import Row
 from trail.names import Dataset
 from trail.reports import Touched
 
 
-def prepare(
-    db: duckdb.DuckDBPyConnection,
-    naming: Naming,
-    runs: Sequence[Run],
-    descriptions: Sequence[Description],
-) -> None:
-    db.execute(
-        "create temp table told_tags"
-        ' (instance text, name text, "column" text, key text, value text, source text)'
-    )
-    load(db, "told_tags", _latest_tags(naming, runs, descriptions))
-    db.execute(script("investigations"))
-
-
-def _latest_tags(
+def latest_tags(
     naming: Naming, runs: Sequence[Run], descriptions: Sequence[Description]
 ) -> Iterator[Row]:
     """Each teller's last word. A manifest can withdraw a tag; an event without the facet cannot."""

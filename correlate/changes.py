@@ -1,0 +1,65 @@
+"""Shows the index the store's facts, and finds the earliest one that it was not built on."""
+
+import glob
+from collections.abc import Iterator, Mapping, Sequence
+
+import duckdb
+import msgspec
+import polars as pl
+
+from correlate.lookups import NEVER
+from correlate.run import Description, Run
+from correlate.scripts import script
+from correlate.tabulate import Row, digest, load
+from correlate.variants import microseconds
+from trail.facts import STATEMENTS, FactTable
+from trail.store import FACT_TABLES, Store
+
+
+def expose_facts(db: duckdb.DuckDBPyConnection, store: Store) -> None:
+    """A view of each fact table, fixed to the files that it has now."""
+    indexed = {path for (path,) in db.execute("from fact_files").fetchall()}
+    files = {table: store.files(table) for table in FACT_TABLES}
+    db.execute("truncate fact_files; create schema if not exists facts")
+    load(db, "fact_files", ((path,) for paths in files.values() for path in paths))
+    for table, paths in files.items():
+        db.execute(f"create or replace view facts.{table.name} as {_rows_of(db, table, paths)}")
+    new = [path for path in files[STATEMENTS] if path not in indexed]
+    rows = f"filename from {_scan(new)}" if new else "'' as filename from facts.statements limit 0"
+    db.execute(f"create temp view new_statements as select *, {rows}")
+
+
+def earliest_change(
+    db: duckdb.DuckDBPyConnection,
+    told: Sequence[Run | Description],
+    families: Mapping[str, str],
+) -> int:
+    db.execute("create temp table new_marks as from marks limit 0")
+    load(db, "new_marks", set(_marks(told, families)))
+    db.execute(script("changes"))
+    ((time,),) = db.execute("select min(time) from changes").fetchall()
+    return NEVER if time is None else int(time)
+
+
+def replayed_at(told: Run | Description) -> int:
+    return microseconds(told.end_time or told.start_time if isinstance(told, Run) else told.time)
+
+
+def _marks(told: Sequence[Run | Description], families: Mapping[str, str]) -> Iterator[Row]:
+    encode = msgspec.msgpack.Encoder().encode
+    for each in told:
+        key, family = (each.key, families[each.key]) if isinstance(each, Run) else (None, None)
+        yield key, family, replayed_at(each), digest(encode((family, each)))
+
+
+def _rows_of(db: duckdb.DuckDBPyConnection, table: FactTable, paths: Sequence[str]) -> str:
+    if paths:
+        return f"from {_scan(paths)}"
+    empty = db.from_arrow(pl.DataFrame(schema=table.columns).to_arrow())
+    columns = zip(empty.columns, empty.types, strict=True)
+    return "select " + ", ".join(f'null::{kind} as "{name}"' for name, kind in columns) + " limit 0"
+
+
+def _scan(paths: Sequence[str]) -> str:
+    listed = ", ".join(str(duckdb.ConstantExpression(glob.escape(path))) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"

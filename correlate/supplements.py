@@ -1,0 +1,58 @@
+"""Tables that only some questions need, derived from the index when one first does.
+
+Each is a DuckDB file that is named after all that it depends on.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+
+from trail.folder import StoreFolder
+
+Work = Callable[[duckdb.DuckDBPyConnection], object]
+
+
+def attach(db: duckdb.DuckDBPyConnection, file: Path, name: str) -> bool:
+    try:
+        db.execute(f"attach {duckdb.ConstantExpression(str(file))} as {name} (read_only)")
+    except duckdb.IOException:
+        return False  # Absent, just replaced by a newer one, or damaged.
+    return True
+
+
+def supplement(
+    db: duckdb.DuckDBPyConnection, store: StoreFolder, name: str, work: Work, inputs: object = ()
+) -> None:
+    """Attach the database `name`, which `work` fills from the index and from `inputs`."""
+    attached = dict(db.execute("select database_name, path from duckdb_databases()").fetchall())
+    if name in attached:
+        return
+    files = db.execute("from fact_files order by all").fetchall()
+    digest = hashlib.sha256(repr((attached["trail"], files, inputs)).encode()).hexdigest()
+    file = store.index / name / f"{digest[:32]}.duckdb"
+    if attach(db, file, name):
+        return
+    if not attached["trail"] or not os.access(store.path, os.W_OK):
+        _work_out(db, ":memory:", name, work)
+        return
+    with store.lock(name):
+        if attach(db, file, name):
+            return
+        file.parent.mkdir(parents=True, exist_ok=True)
+        for stale in file.parent.iterdir():
+            stale.unlink()
+        draft = file.with_name("draft.duckdb")
+        _work_out(db, str(draft), name, work)
+        db.execute(f"detach {name}")
+        attach(db, draft.replace(file), name)
+
+
+def _work_out(db: duckdb.DuckDBPyConnection, database: str, name: str, work: Work) -> None:
+    db.execute(f"attach {duckdb.ConstantExpression(database)} as {name}")
+    with closing(db.cursor()) as own:  # Its temporary tables go with it.
+        own.execute("use trail; set TimeZone = 'UTC'; set enable_progress_bar = false")
+        work(own)

@@ -1,0 +1,215 @@
+"""An index that was updated step by step says what one that was built at once says."""
+
+import json
+import os
+import pickle
+import random
+import shutil
+from io import BytesIO
+
+import polars as pl
+import pytest
+
+from audit import Trail
+from correlate import checkpoints
+from correlate.index import open_index
+from correlate.replay import Replay
+from tests.correlate.history import History, at, dataset, event, run_id, statement
+from trail.facts import REPORTS, SHAPES
+from trail.store import FACT_TABLES, Store
+
+SEEDS = range(int(os.environ.get("AUDIT_SEEDS", "4")))
+NAMED = "(select instance || '/' || name from dataset_ids where id = {})".format
+CONTENTS = (
+    "from accesses",
+    "from writes",
+    "from runs",
+    "from lineage",
+    "from tags",
+    "from links",
+    "from coverage",
+    "from unanalysed",
+    "select * exclude (id) from dataset_ids",
+    f"select * replace ({NAMED('source')} as source, {NAMED('target')} as target)"
+    " from edges_by_source",
+)
+TEXTS = (
+    "select * from {a}",
+    "select id, email from {a} join {b} using (id)",
+    "select x from {a}, {b}",
+    "insert into {a} select * from {b}",
+    "insert into {a} select * from {b}",
+    "update {a} set x = 1",
+    "create table {a} (id int, email text)",
+    "create table {a} as select id, 1 as x from {b}",
+    "create temp table {bare} as select * from {b}",
+    "create or replace view {a} as select * from {b}",
+    "create table s.{bare}__dbt_tmp as select * from {b}",
+    "alter table s.{bare}__dbt_tmp rename to {bare}",
+    "alter table {a} rename to {bare}",
+    "alter table {a} add column y int",
+    "alter table {a} attach partition {b} default",
+    "drop table {a}",
+    "drop schema r cascade",
+    "set search_path = r, s",
+    "prepare p as select * from {a}",
+    "execute p",
+    "begin",
+    "begin",
+    "commit",
+    "rollback",
+    "garbled {a} ( insert",
+    '/* {{"app": "dbt", "node_id": "model.p.{bare}"}} */ insert into s.{bare} select * from {b}',
+)
+
+
+@pytest.fixture(autouse=True)
+def close_checkpoints(monkeypatch):
+    monkeypatch.setattr(checkpoints, "DISTANCES", (1, 2, 4, 8, 16, 32))
+
+
+def contents(trail):
+    with open_index(trail.settings) as index:
+        return {query: sorted(map(repr, index.fetch(query))) for query in CONTENTS}
+
+
+def assert_as_if_built_at_once(trail, folder):
+    updated = contents(trail)
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(trail.settings.store, folder, ignore=shutil.ignore_patterns("index"))
+    for query, rows in contents(Trail(store=folder)).items():
+        assert updated[query] == rows, query
+
+
+def random_records(chance):
+    """Names keep appearing, some records are late, and some are told twice."""
+    minute = 0
+    for number in range(90):
+        minute += chance.choices([0.001, 1, 3, 30, 2000], [2, 10, 5, 2, 0.5])[0]
+        names = [f"t{n}" for n in range(3 + number // 30)]
+        a, b = (chance.choice(["s.", "s.", "s.", "r.", ""]) + chance.choice(names) for _ in "ab")
+        arrives = number + chance.choices([0, 3, 25], [12, 3, 1])[0]
+        run, ends = (
+            f"r{chance.randrange(number // 4, number // 4 + 3)}",
+            minute + chance.choice([0, 2, 9]),
+        )
+        if chance.random() < 0.15:
+            parent = {
+                "run": {"runId": run_id(f"r{number // 4 - 1}")},
+                "job": {"namespace": "j", "name": "p"},
+            }
+            facets = {"parent": parent} if chance.random() < 0.4 else {}
+            schema = {"fields": [{"name": "id"}, {"name": chance.choice("xyz")}]}
+            touched = [f"db.s.{chance.choice(names)}"], [dataset(f"db.s.{a[-2:]}", schema=schema)]
+            yield arrives, "openlineage", event(minute, "START", run, *touched, **facets)
+            yield arrives + 4, "openlineage", event(ends, "COMPLETE", run, *touched, **facets)
+            continue
+        text = chance.choice(TEXTS).format(a=a, b=b, bare=chance.choice(names))
+        row = statement(minute, chance.choice(["ann", "bob", "svc"]), text, query_id=f"q{number}")
+        row |= {"query_tag": f"run_id={run_id(run)}"} if chance.random() < 0.2 else {}
+        if chance.random() < 0.1:
+            yield arrives - 2, "sql", row | {"status": "running"}
+        yield (
+            arrives,
+            "sql",
+            row | {"end_time": at(ends), "status": chance.choice(["ok"] * 9 + ["failed"])},
+        )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_histories(tmp_path, seed):
+    history, records = History(tmp_path / "live"), list(random_records(random.Random(seed)))
+    for step in (40, 55, 62, 70, 73, 80, 86, 90, 120):
+        for kind, options in (("sql", {"dialect": "postgres"}), ("openlineage", {})):
+            if due := [row for arrives, each, row in records if each == kind and arrives < step]:
+                history.ingest(kind, due, **options)
+        records = [each for each in records if each[0] >= step]
+        assert_as_if_built_at_once(history.trail, tmp_path / "fresh")
+
+
+def test_the_recorded_incident_as_it_happened(tmp_path, shared):
+    incident, whole = shared / "incident", Trail(store=tmp_path / "whole")
+    whole.ingest("postgres", incident / "postgres/postgresql.json")
+    whole.ingest("openlineage", incident / "openlineage.jsonl")
+    whole.ingest("dbt", incident / "dbt")
+    source, live = Store(whole.settings.store), Store(tmp_path / "live")
+    facts = {table: source.read(table) for table in FACT_TABLES}
+    starts = facts[FACT_TABLES[0]]["start_time"].sort()
+    for until in (*starts.gather_every(len(starts) // 6, offset=9), starts.max()):
+        for table, rows in reversed(facts.items()):
+            timeless = table in (SHAPES, REPORTS) or "time" not in (table.time or "")
+            live.merge(table, rows if timeless else rows.filter(pl.col(table.time) <= until))
+        assert_as_if_built_at_once(Trail(store=tmp_path / "live"), tmp_path / "fresh")
+
+
+@pytest.fixture
+def replayed(monkeypatch):
+    ids, follow = [], Replay.statement
+
+    def counted(self, each, *others, **options):
+        ids.append(each.id)
+        return follow(self, each, *others, **options)
+
+    monkeypatch.setattr(Replay, "statement", counted)
+    return ids
+
+
+@pytest.fixture
+def long_history(history):
+    first = [statement(0, "ann", "select * from later", session_id="other")]
+    rebuilds = [
+        statement(n, "svc", "create table s.t as select id from s.u") for n in range(1, 200)
+    ]
+    history.ingest("sql", first + rebuilds, dialect="snowflake").datasets()
+    return history
+
+
+def test_only_recent_statements_are_replayed_again(long_history, replayed):
+    new = [statement(300, "bob", "create table other.t as select * from s.t")]
+    assert long_history.ingest("sql", new, dialect="snowflake").reads("s.t") == ["bob"]
+    assert 0 < len(replayed) < 5
+
+
+def test_compaction_replays_next_to_nothing(long_history, replayed):
+    store = Store(long_history.trail.settings.store)
+    long_history.ingest("sql", [statement(300, "bob", "select 1")], dialect="snowflake").datasets()
+    before, _ = store.files(FACT_TABLES[0]), replayed.clear()
+    store.maintain()
+    assert len(long_history.writes("s.t")) == 199
+    assert store.files(FACT_TABLES[0]) != before and len(replayed) < 5
+
+
+def test_a_new_table_can_explain_an_old_statement(long_history):
+    new = [statement(300, "bob", "select * from s.later")]
+    assert long_history.ingest("sql", new, dialect="snowflake").reads("s.later") == ["ann", "bob"]
+
+
+def test_a_commit_confirms_a_write_from_days_before(history):
+    quiet = [statement(n * 100, "bob", "select * from s.u") for n in range(1, 60)]
+    opened = [statement(0, "ann", "begin"), statement(1, "ann", "update s.t set x = 1")]
+    history.ingest("sql", opened + quiet, dialect="postgres")
+    assert history.writes("t", "status") == ["unconfirmed"]
+    history.ingest("sql", [statement(7000, "ann", "commit")], dialect="postgres")
+    assert history.writes("t", "status") == ["ok"]
+
+
+def test_a_running_question_keeps_its_index(history):
+    history.ran("ann: select * from s.t")
+    with open_index(history.trail.settings) as earlier:
+        history.ingest("sql", [statement(9, "bob", "select * from s.t")], dialect="postgres")
+        assert history.reads("t") == ["ann", "bob"]
+        assert earlier.fetch('select "user" from accesses') == [("ann",)]
+
+
+def test_a_damaged_index_is_built_again(history):
+    history.ran("ann: select * from s.t").datasets()
+    (file,) = (history.trail.settings.store / "index").glob("*.duckdb")
+    file.write_bytes(b"damaged" * 9999)
+    history.ingest("sql", [statement(9, "bob", "select * from s.t")], dialect="postgres")
+    assert history.reads("t") == ["ann", "bob"]
+
+
+@pytest.mark.parametrize("named", [json.loads, checkpoints.save, checkpoints.DataUnpickler])
+def test_a_checkpoint_can_name_no_code(named):
+    with pytest.raises(pickle.UnpicklingError, match="does not belong"):
+        checkpoints.DataUnpickler(BytesIO(pickle.dumps(named))).load()
