@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 STAMP := $(VENV)/.installed
 
-.PHONY: demo test test-services lint bench docs setup
+.PHONY: demo test test-services lint bench fuzz docs setup
 
 demo: $(STAMP)
 	$(BIN)/audit demo $(ARGS)
@@ -23,9 +23,14 @@ lint: $(STAMP)
 	$(BIN)/lint-imports
 
 # All of them, or some: make bench BENCH=ingest ARGS="--statements 100000"
-BENCH ?= ingest erasure streams commits lineage cost check
+BENCH ?= ingest readers questions commands erasure streams commits lineage cost check
 bench: $(STAMP)
 	missed=0; for name in $(BENCH); do $(BIN)/python -m bench.$$name $(ARGS) || missed=1; done; exit $$missed
+
+# The coverage-guided fuzzer, whose wheels are for Linux only.
+fuzz: $(STAMP)
+	$(BIN)/pip install --quiet --editable '.[fuzz]'
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 docs: $(STAMP)
 	$(BIN)/python -m audit.cli.reference > docs/commands.md

@@ -27,9 +27,12 @@ def who_read(
     tz: str | None = None,
     user: str | None = None,
     column: str | None = None,
+    statements: bool | None = None,
 ) -> Question:
     window = Window(*time_range(at, since, until, tz))
-    return lambda index: questions.who_read(index, dataset, window, user=user, column=column)
+    return lambda index: questions.who_read(
+        index, dataset, window, user=user, column=column, statements=statements
+    )
 
 
 def who_wrote(
@@ -39,10 +42,13 @@ def who_wrote(
     since: TypedTime | None = None,
     until: TypedTime | None = None,
     tz: str | None = None,
+    statements: bool | None = None,
 ) -> Question:
     start, end = time_range(at, since, until, tz)
     window = Window(start if at is None else None, end)
-    return lambda index: questions.who_wrote(index, dataset, window, effective=at is not None)
+    return lambda index: questions.who_wrote(
+        index, dataset, window, effective=at is not None, statements=statements
+    )
 
 
 def sql(query: str) -> Question:

@@ -238,9 +238,15 @@ class Catalog:
     def children(self, dataset: Dataset, time: int) -> frozenset[Dataset]:
         return self._at(self.changes.children, dataset, time) or frozenset()
 
+    def stands_alone(self, dataset: Dataset) -> bool:
+        """Whether it has never been a view, nor one of a family."""
+        self._note(dataset)
+        views = dataset in self.changes.views or dataset in self._assumed_views
+        return not (views or dataset in self.changes.parents or dataset in self.changes.children)
+
     def relatives(self, dataset: Dataset, time: int) -> list[Located]:
         """Its rows are rows of all above it, and may lie in any table below it."""
-        if dataset not in self.changes.parents and dataset not in self.changes.children:
+        if self.stands_alone(dataset):
             return []
         found: dict[Dataset, bool] = {}
         for further, certain in ((self.parents, True), (self.children, False)):

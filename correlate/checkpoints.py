@@ -24,6 +24,9 @@ REMEMBERED = 24 * 3600 * 10**6
 DISTANCES = tuple(256 * 8**power for power in range(8))
 """How many records lie after each new checkpoint."""
 
+_RECORDS = """
+    select time, 1 as records from new_marks union all select ended, records from file_seconds
+"""
 _PLAIN_DATA = frozenset(
     {f"correlate.{each}" for each in ("catalog", "checkpoints", "knowledge", "locate", "meaning")}
     | {"correlate.session", "trail.names", "trail.outline", "trail.shapes"}
@@ -39,6 +42,11 @@ class Memory:
     sessions: dict[tuple[str, bool, str | None], Session] = field(default_factory=dict)
     logged_at: dict[Dataset, int] = field(default_factory=dict)
     runs: dict[str, Meaning] = field(default_factory=dict)
+
+
+class Place(NamedTuple):
+    time: int
+    records_before: int
 
 
 class Checkpoint(NamedTuple):
@@ -60,48 +68,43 @@ def latest_by(db: duckdb.DuckDBPyConnection, time: int) -> Checkpoint:
     return Checkpoint(-NEVER, Memory(), [])
 
 
-def due(db: duckdb.DuckDBPyConnection, since: int) -> list[int]:
-    """When to save, newest first. Those that then lie too close together are removed."""
-    times, behind = _records_behind(db)
-
-    def distance(time: int) -> int:
-        place = bisect_right(times, -time)
-        return behind[place - 1] if place else 0
-
-    wanted = (each for each in DISTANCES if 2 * each <= distance(since))
-    new = {-times[bisect_right(behind, each - 1)] for each in wanted}
+def due(db: duckdb.DuckDBPyConnection, since: int) -> list[Place]:
+    """Where to save, newest first. Of those at a like distance, two are enough."""
+    ((total,),) = db.execute(f"select coalesce(sum(records), 0) from ({_RECORDS})").fetchall()
     bands: dict[int, list[int]] = {}
-    for (time,) in db.execute("select time from checkpoints order by time").fetchall():
-        bands.setdefault(bisect_right(DISTANCES, distance(time)), []).append(time)
+    for time, before in db.execute(
+        "select time, records_before from checkpoints order by 1"
+    ).fetchall():
+        bands.setdefault(bisect_right(DISTANCES, total - before), []).append(time)
     if crowded := [time for band in bands.values() for time in band[1:-1]]:
         db.execute("delete from checkpoints where time in (select unnest(?))", [crowded])
-    return sorted((time for time in new if time > since), reverse=True)
+    found = db.execute(
+        f"""
+        with counted as (
+            select time, sum(records) over (order by time desc) as behind
+            from ({_RECORDS}) where time >= $1
+        )
+        select distinct max(time), $3 - min(behind)
+        from counted, unnest($2) wanted(distance)
+        where behind >= distance and time > $1
+            and (select max(behind) from counted) >= 2 * distance
+        group by distance order by 1 desc
+        """,
+        [since, DISTANCES, total],
+    )
+    return [Place(*row) for row in found.fetchall()]
 
 
-def save(db: duckdb.DuckDBPyConnection, time: int, memory: Memory, runs: Iterable[str]) -> None:
+def save(db: duckdb.DuckDBPyConnection, place: Place, memory: Memory, runs: Iterable[str]) -> None:
     """Of the runs, only those named are remembered."""
-    forgotten = time - REMEMBERED
+    forgotten = place.time - REMEMBERED
     sessions = {key: each for key, each in memory.sessions.items() if each.matters_at(forgotten)}
     meanings = {key: memory.runs[key] for key in runs if key in memory.runs}
     state = io.BytesIO()
     pickler = _Pickler(state, forgotten)
     pickler.dump(Memory(memory.changes, memory.staging, sessions, memory.logged_at, meanings))
     pickler.dump(list(pickler.outcomes))
-    db.execute("insert into checkpoints values (?, ?)", [time, state.getvalue()])
-
-
-def _records_behind(db: duckdb.DuckDBPyConnection) -> tuple[Any, Any]:
-    """Negated times, rising, and how many records are as new as each."""
-    found = db.sql(
-        """
-        select -time as time, (sum(sum(records)) over (order by time desc))::bigint as behind
-        from (
-            select time, 1 as records from new_marks union all select ended, records from file_seconds
-        )
-        group by time order by 1
-        """
-    ).to_arrow_table()
-    return tuple(memoryview(column.to_numpy()) for column in found.columns)
+    db.execute("insert into checkpoints values (?, ?, ?)", [*place, state.getvalue()])
 
 
 class _Pickler(pickle.Pickler):

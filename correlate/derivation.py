@@ -11,7 +11,7 @@ from correlate import checkpoints, knowledge
 from correlate.builds import Build, fold_runs
 from correlate.catalog import Hint
 from correlate.changes import replayed_at
-from correlate.checkpoints import REMEMBERED, Checkpoint
+from correlate.checkpoints import REMEMBERED, Checkpoint, Place
 from correlate.lookups import NEVER, TEMPORARY
 from correlate.replay import Replay, Starts, Statement
 from correlate.run import Description, Run
@@ -132,7 +132,7 @@ class Derivation:
         variants = {variant.id: variant for variant in self._pending}
         due = checkpoints.due(self._db, self._since)
         for time, event in self._in_time_order():
-            while due and due[-1] <= time:
+            while due and due[-1].time <= time:
                 self._save(due.pop())
             lookups.now = time
             if isinstance(event, Run):
@@ -157,16 +157,16 @@ class Derivation:
         pending = (each for each in others if each[0] >= self._since)
         return iter(heapq.merge(statements, pending, key=_time))
 
-    def _save(self, time: int) -> None:
+    def _save(self, place: Place) -> None:
         """A run is kept while it may have to be folded again with others of its family."""
         kept = self._db.execute(
             """
             select unnest(list(key)) from new_marks where family is not null
             group by family having count(*) > 1 and max(time) >= ?
             """,
-            [time - REMEMBERED],
+            [place.time - REMEMBERED],
         ).fetchall()
-        checkpoints.save(self._db, time, self._replay.memory, (key for (key,) in kept))
+        checkpoints.save(self._db, place, self._replay.memory, (key for (key,) in kept))
 
     def _suspect(self, named: set[Dataset]) -> None:
         db, world, outcomes = self._db, self._world, self._outcomes

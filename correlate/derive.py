@@ -1,7 +1,7 @@
 """What a step reads, through views, and what flows from there into its result."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from correlate.bound import ALL, Bound
@@ -32,6 +32,7 @@ class Deriver:
         # keeps its key's object alive, so that the id is not reused.
         self._bound: dict[tuple[int, tuple[Columns, ...]], tuple[Step, Bound, bool]] = {}
         self._derived: dict[tuple[int, tuple[Source, ...]], tuple[Bound | None, Derived]] = {}
+        self._read: dict[tuple[int, tuple[Source, ...]], tuple[Bound | None, list[Read]]] = {}
 
     def bind(self, step: Step, sources: Sequence[Source], target: Source, time: int) -> Bound:
         """Schemas are looked up only if the text leaves something open."""
@@ -54,8 +55,19 @@ class Deriver:
             return source.columns
         return self._catalog.columns(source[0].dataset, time) if len(source) == 1 else None
 
-    def reads(self, bound: Bound | None, sources: Sequence[Source], time: int) -> Iterator[Read]:
+    def reads(self, bound: Bound | None, sources: Sequence[Source], time: int) -> Iterable[Read]:
         """Without `bound`, which columns were read is unknown."""
+        alone = self._catalog.stands_alone
+        if any(isinstance(s, Stone) or not all(alone(d) for d, _ in s) for s in sources):
+            return self._reads(bound, sources, time)
+        key = (id(bound), tuple(sources))
+        if key not in self._read:
+            if len(self._read) > _CACHED_BINDINGS:
+                self._read.clear()
+            self._read[key] = (bound, list(self._reads(bound, sources, time)))
+        return self._read[key][1]
+
+    def _reads(self, bound: Bound | None, sources: Sequence[Source], time: int) -> Iterator[Read]:
         wanted = _by_table(len(sources), bound and [(u[0], u[1], u[3]) for u in bound.uses])
         for source, columns in zip(sources, wanted, strict=True):
             if not isinstance(source, Stone):

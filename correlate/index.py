@@ -45,6 +45,8 @@ class Index:
     settings: Settings
     trino: "Trino | None" = None
     """Where `ask`, `query` and `fetch` run, if not in `db`."""
+    version: str | None = None
+    """It changes whenever the content does. None for an index that is not kept."""
 
     def ask(self, name: str, /, **parameters: Any) -> duckdb.DuckDBPyRelation:
         """The rows of one of the SQL files."""
@@ -106,7 +108,7 @@ def open_index(settings: Settings) -> Iterator[Index]:
             publisher = Publisher(db, file, settings, purge)
             trino = stack.enter_context(closing(Trino(db, publisher, settings.storage.trino)))
         try:
-            yield Index(db, settings, trino)
+            yield Index(db, settings, trino, str(file))
         except (duckdb.Error, QuestionError) as error:
             if type(error.__cause__ or error) in _READ_FAILURES:
                 files = db.cursor().execute("from trail.fact_files").fetchall()

@@ -98,6 +98,8 @@ class Locator:
         """What a name means. Several results are each only possible."""
         if table.location:
             return (Located(self._location(table.name[0], scope)),)
+        if len(table.name) == 3 and table.name[1] and not table.name[2].endswith("*"):
+            return (Located(self.naming.table(scope.origin, table.name)),)  # By far the commonest.
         names = self.completions(table.name, scope)
         tried = [self.naming.table(scope.origin, name) for name in names]
         if confirmed := [each for each in tried if each in reported]:

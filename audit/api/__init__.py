@@ -62,11 +62,19 @@ class Trail(Investigations, Verify, Erasure, Cost, Grants, Governance):
         tz: str | None = None,
         user: str | None = None,
         column: str | None = None,
+        statements: bool | None = None,
     ) -> "pl.DataFrame":
         """One row for each statement that read the dataset, or tried to."""
         return self._frame(
             questions.who_read(
-                dataset, at=at, since=since, until=until, tz=tz, user=user, column=column
+                dataset,
+                at=at,
+                since=since,
+                until=until,
+                tz=tz,
+                user=user,
+                column=column,
+                statements=statements,
             )
         )
 
@@ -78,9 +86,14 @@ class Trail(Investigations, Verify, Erasure, Cost, Grants, Governance):
         since: TypedTime | None = None,
         until: TypedTime | None = None,
         tz: str | None = None,
+        statements: bool | None = None,
     ) -> "pl.DataFrame":
         """One row for each write, newest first. With `at`, those that had taken effect by then."""
-        return self._frame(questions.who_wrote(dataset, at=at, since=since, until=until, tz=tz))
+        return self._frame(
+            questions.who_wrote(
+                dataset, at=at, since=since, until=until, tz=tz, statements=statements
+            )
+        )
 
     def sql(self, query: str) -> "pl.DataFrame":
         """The result of read-only SQL over the trail's views."""

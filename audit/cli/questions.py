@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Statements = Annotated[
+    bool | None,
+    typer.Option(
+        "--statements/--no-statements",
+        help="Add each row's SQL. By default, if the range holds at most 250,000 statements.",
+    ),
+]
+
 
 def answer(
     context: typer.Context, question: "Question", format: Format, layout: Layout | None = None
@@ -39,6 +47,7 @@ def who_read(
         str | None,
         typer.Option("--column", metavar="COLUMN", help="Only reads that may include this column."),
     ] = None,
+    statements: Statements = None,
     format: OutputFormat = Format.TABLE,
 ) -> None:
     """List the statements that read a dataset.
@@ -50,7 +59,14 @@ def who_read(
     from audit.render.cards import reads
 
     question = questions.who_read(
-        dataset, at=at, since=since, until=until, tz=tz, user=user, column=column
+        dataset,
+        at=at,
+        since=since,
+        until=until,
+        tz=tz,
+        user=user,
+        column=column,
+        statements=statements,
     )
     answer(context, question, format, reads)
 
@@ -63,6 +79,7 @@ def who_wrote(
     since: Since = None,
     until: Until = None,
     tz: Zone = None,
+    statements: Statements = None,
     format: OutputFormat = Format.TABLE,
 ) -> None:
     """List the writes to a dataset, with run, commit and author.
@@ -73,7 +90,9 @@ def who_wrote(
     from audit import questions
     from audit.render.cards import writes
 
-    question = questions.who_wrote(dataset, at=at, since=since, until=until, tz=tz)
+    question = questions.who_wrote(
+        dataset, at=at, since=since, until=until, tz=tz, statements=statements
+    )
     answer(context, question, format, writes)
 
 

@@ -108,10 +108,18 @@ def who_read(
     tz: Zone = None,
     user: Text = None,
     column: Text = None,
+    statements: bool | None = None,
 ) -> Page:
     """One row for each statement that read it, newest first."""
     reads = questions.who_read(
-        name, at=at, since=since, until=until, tz=tz, user=user, column=column
+        name,
+        at=at,
+        since=since,
+        until=until,
+        tz=tz,
+        user=user,
+        column=column,
+        statements=statements,
     )
     shown = "time user status columns possible_columns via job written_by query_id"
     return _page(name, reads=Part("Reads", reads, shown, empty="No read is known."))
@@ -119,10 +127,17 @@ def who_read(
 
 @view("/who-wrote", "Datasets", "at since until")
 def who_wrote(
-    name: Name, at: Time = None, since: Time = None, until: Time = None, tz: Zone = None
+    name: Name,
+    at: Time = None,
+    since: Time = None,
+    until: Time = None,
+    tz: Zone = None,
+    statements: bool | None = None,
 ) -> Page:
     """One row for each write, newest first. With `at`, the first made what a reader saw."""
-    writes = questions.who_wrote(name, at=at, since=since, until=until, tz=tz)
+    writes = questions.who_wrote(
+        name, at=at, since=since, until=until, tz=tz, statements=statements
+    )
     shown = "time user operation status job rows commit author evidence write_id"
     return _page(name, writes=Part("Writes", writes, shown, empty="No write is known."))
 

@@ -9,7 +9,8 @@ from correlate.answer import Answer, Window, iso
 from correlate.index import Index
 from correlate.investigations.columns import Link, carry
 from correlate.investigations.focus import find_focus
-from correlate.investigations.rows import FOREVER, Record, labels_of, listed, relation
+from correlate.investigations.neighbours import Neighbours
+from correlate.investigations.rows import FOREVER, Record, labels_of, relation
 from correlate.run import from_micros
 from correlate.silence import coverage_notes
 from correlate.variants import microseconds
@@ -27,7 +28,7 @@ _TYPES = {
 _STEP = """
 select {near}, {far}, source_column, target_column, kind, certain, live, basis, since, write_id
 from edges_by_{near}
-where {near} in ({ids}) and since < $1 and until >= $1 and ($2 or source_column is null)
+where {{which}} and since < $1 and until >= $1 and ($2 or source_column is null)
 """
 
 
@@ -90,11 +91,12 @@ def lineage(
 def walk(
     index: Index, start: Node, side: Side, before: datetime | None
 ) -> Iterator[tuple[int, Step]]:
-    """Breadth first, with one query for each level."""
+    """Breadth first."""
+    edges = _edges(index, start, side, before)
     seen, frontier, level = {start}, [start], 0
     while frontier:
         level += 1
-        found = steps(index, frontier, side, before)
+        found = _steps(edges, frontier, side)
         yield from ((level, step) for step in found)
         frontier = sorted({step.far for step in found} - seen)
         seen.update(frontier)
@@ -102,9 +104,17 @@ def walk(
 
 def steps(index: Index, nodes: list[Node], side: Side, before: datetime | None) -> list[Step]:
     """The edges in force on one side of some datasets, or of some columns."""
+    return _steps(_edges(index, nodes[0], side, before), nodes, side)
+
+
+def _edges(index: Index, like: Node, side: Side, before: datetime | None) -> Neighbours:
     near, far = ("target", "source") if side == "upstream" else ("source", "target")
-    query = _STEP.format(near=near, far=far, ids=listed(number for number, _ in nodes))
-    rows = index.fetch(query, microseconds(before) if before else FOREVER, nodes[0][1] is not None)
+    moment = microseconds(before) if before else FOREVER
+    return Neighbours(index, _STEP.format(near=near, far=far), near, moment, like[1] is not None)
+
+
+def _steps(edges: Neighbours, nodes: list[Node], side: Side) -> list[Step]:
+    rows = edges.of({number for number, _ in nodes})
     ways: dict[int, dict[tuple[int, Origin], list[Link]]] = defaultdict(lambda: defaultdict(list))
     for here, there, *rest in rows:
         link = Link(*rest[:4])

@@ -2,13 +2,17 @@
 -- changes files and not rows, so the digests of what it removes and adds cancel out.
 create temp table new_seconds as
 select
-    filename as path, min(ended) as ended, min(epoch_us(start_time)) as started, count(*) as records,
+    hash(filename) as file, min(ended) as ended, min(epoch_us(start_time)) as started,
+    count(*) as records,
     bit_xor(hash(hash(
         key, source, origin, query_id, parent_query_id, session_id, "user", database, schema,
         start_time, end_time, status, rows_written, shape_id, report_ids, dbt_node, claimed_run
     ))) as digest
 from (select *, epoch_us(greatest(end_time, start_time)) as ended from new_statements)
-group by path, ended // 1000000;
+group by file, ended // 1000000;
+
+create temp table gone_files as
+select distinct file from file_seconds except select hash(path) from fact_files;
 
 -- A script's own row repeats its children's.
 create temp table now_covered as
@@ -20,7 +24,7 @@ where script.statement_type = 'SCRIPT';
 
 create temp table changes as
 select min(ended) as time
-from (from new_seconds union all from file_seconds anti join fact_files using (path))
+from (from new_seconds union all from file_seconds semi join gone_files using (file))
 group by ended // 1000000
 having bit_xor(digest) <> 0
 union all
@@ -33,7 +37,7 @@ select min(ended)
 from sightings join variants v using (variant) join facts.shapes s on s.key = v.shape_id
 where s.analysed is distinct from v.analysed;
 
-delete from file_seconds where path not in (from fact_files);
+delete from file_seconds where file in (from gone_files);
 insert into file_seconds from new_seconds order by ended;
 truncate covered_scripts;
 insert into covered_scripts from now_covered;

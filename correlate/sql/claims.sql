@@ -1,7 +1,7 @@
 -- An export to the client writes no dataset, so only its shape tells of it.
 create table export_statements as
 select id from logged
-where shape_id in (select key from facts.shapes where contains(body, '"verb":"export"'));
+where shape_id in (select key from trail.facts.shapes where contains(body, '"verb":"export"'));
 
 -- Whom a comment or a tag says that a statement was run for. Anyone can write one.
 create temp macro remarks(text) as array_to_string(list_filter(

@@ -61,10 +61,10 @@ create table logged_hours (
 -- The rest lets the next build keep what has not changed.
 
 -- The statements of one file that ended in one second.
-create table file_seconds (path text, ended bigint, started bigint, records bigint, digest ubigint);
+create table file_seconds (file ubigint, ended bigint, started bigint, records bigint, digest ubigint);
 -- Each run and description, as it was replayed.
 create table marks (key text, family text, time bigint, digest bigint);
-create table checkpoints (time bigint, state blob);
+create table checkpoints (time bigint, records_before bigint, state blob);
 create table beliefs (state blob);
 create table lookups (kind text, name text, first bigint);
 create table variants (
