@@ -11,9 +11,11 @@ from correlate.answer import Answer, Window
 from correlate.index import Index
 from correlate.investigations.columns import Link, carry
 from correlate.investigations.focus import find_focus
+from correlate.investigations.neighbours import Neighbours
 from correlate.investigations.rows import FOREVER, Record, labels_of, relation
 from correlate.silence import coverage_notes
 from governance.grants.model import nearest
+from governance.paths import Path
 from governance.project import Project
 from governance.project_flows import Flows, trace
 from governance.read_roles import ReadRoles
@@ -38,15 +40,15 @@ _KINDS = ("model", "dataset", "exposure", "user", "job")
 _SHAPING = frozenset(get_args(Role)) - {"output"}
 _USES = {"identity": "pass", "unknown": "unknown"}
 _EDGES = """
-select target, since, basis, source_column, target_column, kind, certain
-from edges_by_source where source = $1 and until >= $2
-order by 1, 2, 3, 4, 5, 6, 7
+select source, target, since, basis, source_column, target_column, kind, certain
+from edges_by_source where {which} and until >= $1
+order by 1, 2, 3, 4, 5, 6, 7, 8
 """
 
 
 @dataclass
 class Affected:
-    path: tuple[Spot, ...]
+    path: Path[Spot]
     certain: bool = False
     columns: set[str] = field(default_factory=set)
     uses: set[str] = field(default_factory=set)
@@ -55,22 +57,22 @@ class Affected:
 def spread(start: Spot, onward: Onward) -> dict[Table, Affected]:
     """A table that only chooses its rows by the column affects all that is made from it."""
     found: dict[Table, Affected] = {}
-    queue: list[tuple[tuple[Spot, ...], bool]] = [((start,), True)]
+    queue = [(Path(start), True)]
     seen = {(start, True)}
     for path, sure in queue:
-        table, column = path[-1]
+        table, column = path.last
         for target, ways in onward(table).items():
             for name, use, certain in (each for way in ways for each in _uses(column, way)):
                 there, certain = (target, name), sure and certain
-                affected = found.setdefault(target, Affected((*path, there)))
+                affected = found.setdefault(target, Affected(Path(there, path)))
                 if name and not affected.columns:
-                    affected.path = (*path, there)
+                    affected.path = Path(there, path)
                 affected.certain |= certain
                 affected.columns |= {name} if name else set()
                 affected.uses.add(use)
                 if (there, certain) not in seen:
                     seen.add((there, certain))
-                    queue.append(((*path, there), certain))
+                    queue.append((Path(there, path), certain))
     found.pop(start[0], None)
     return found
 
@@ -94,7 +96,7 @@ def impact(index: Index, typed: str, window: Window) -> Answer:
     own = [id_ for id_, number in datasets.items() if number == start]
     flows = trace(project, {n: [fold_column(focus.column, project.platforms[n])] for n in own})
     affected = spread((start, focus.column), _onward(index, project, flows, datasets))
-    affected[start] = Affected(((start, focus.column),), True, {focus.column})
+    affected[start] = Affected(Path((start, focus.column)), True, {focus.column})
     nodes = defaultdict(list)
     for id_ in sorted(project.tables):
         nodes[datasets.get(id_, id_)].append(id_)
@@ -104,17 +106,18 @@ def impact(index: Index, typed: str, window: Window) -> Answer:
     rows: list[Record] = []
     exposed: set[str] = set()
     about: dict[Table, Record] = {}
-    for table, how in sorted(affected.items(), key=lambda x: (not x[1].columns, len(x[1].path))):
-        path = [f"{names[t]}.{column}" if column else names[t] for t, column in how.path]
+    for table, how in sorted(affected.items(), key=lambda x: (not x[1].columns, x[1].path.steps)):
+        path = how.path.shown(lambda at: f"{names[at[0]]}.{at[1]}" if at[1] else names[at[0]])
         row: Record = {"dataset": names[table], "columns": sorted(how.columns), "path": path}
-        about[table] = row = row | {"depth": len(path) - 1, "certain": how.certain}
+        about[table] = row = row | {"depth": how.path.steps, "certain": how.certain}
         for id_ in nodes[table]:
             how.uses.update(_configured(project.nodes[id_], how.columns))
             for child in set(project.children.get(id_, ())) - project.tables.keys() - exposed:
                 exposed.add(child)
                 name, use = project.name(child), "show" if how.columns else "indirect"
                 shown = {"kind": "exposure", "name": name, "owner": project.owner(child)}
-                rows.append(row | shown | {"use": [use], "path": [*path, name], "depth": len(path)})
+                beyond = {"path": [*path, name], "depth": how.path.steps + 1}
+                rows.append(row | shown | beyond | {"use": [use]})
         if how.uses:
             model = next((n for n in nodes[table] if n in project.code), None)
             row = row | {"kind": "model" if model else "dataset", "name": names[table]}
@@ -148,12 +151,13 @@ def _onward(index: Index, project: Project, flows: Flows, datasets: dict[str, in
         coded[pair[0]][pair[1]] = ways
         doubted |= {pair} if (source, target) in flows.problems else set()
     models = {number for id_, number in datasets.items() if id_ in project.code}
+    neighbours = Neighbours(index, _EDGES, "source", FOREVER)
 
     @cache
     def onward(table: Table) -> dict[Table, list[list[Link]]]:
         seen: dict[Table, dict[object, list[Link]]] = defaultdict(lambda: defaultdict(list))
-        edges = index.fetch(_EDGES, table, FOREVER) if isinstance(table, int) else []
-        for target, since, basis, *link in edges:
+        edges = neighbours.of([table]) if isinstance(table, int) else []
+        for _, target, since, basis, *link in edges:
             if basis != "declared" or target not in models:
                 seen[target][since, basis].append(Link(*link))
         found = {target: list(ways.values()) for target, ways in seen.items()}

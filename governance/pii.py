@@ -102,10 +102,10 @@ def _holding(found: Survey) -> list[Record]:
     rows = []
     for ((dataset, present), column), (path, certain) in found.reached.items():
         if present and not found.graph.node(dataset).dropped:
-            tag = found.declared.pii[path[0][0].dataset, path[0][1]]
+            tag = found.declared.pii[path.first[0].dataset, path.first[1]]
             said = tag.key if tag.value.lower() == "true" else f"{tag.key}={tag.value}"
-            status = "tagged" if len(path) == 1 else "reached" if certain else "possible"
-            names = [f"{version.dataset.name}.{name}" for version, name in path]
+            status = "tagged" if not path.steps else "reached" if certain else "possible"
+            names = path.shown(lambda stop: f"{stop[0].dataset.name}.{stop[1]}")
             rows.append(_row(found, dataset, column, status, f"{said}, from {tag.source}", names))
     return rows
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from correlate.investigations.columns import Link, carry
+from governance.paths import Path
 
 Table = TypeVar("Table", bound=Hashable)
 
 
 class Reach(NamedTuple, Generic[Table]):
-    path: tuple[tuple[Table, str], ...]
+    path: Path[tuple[Table, str]]
     """From the tagged column to this one. A column `*` is one that cannot be named."""
     certain: bool = True
 
@@ -32,17 +33,17 @@ def reach(
     for (source, target), ways in links.items():
         onward[source] += ((target, way) for way in ways)
     found: dict[tuple[Table, str], Reach[Table]] = {}
-    sure: deque[Reach[Table]] = deque(Reach((column,)) for column in tagged)
+    sure: deque[Reach[Table]] = deque(Reach(Path(column)) for column in tagged)
     possible: deque[Reach[Table]] = deque()
     while sure or possible:
         here = (sure or possible).popleft()
-        table, column = here.path[-1]
+        table, column = here.path.last
         if (table, column) in found or anonymised(table, column):
             continue
         found[table, column] = here
         for target, way in onward[table]:
             for name, kind, certain in carry(column, way):
                 if kind != "count" and (target, name) not in found:
-                    there = Reach((*here.path, (target, name)), here.certain and certain)
+                    there = Reach(Path((target, name), here.path), here.certain and certain)
                     (sure if there.certain else possible).append(there)
     return found

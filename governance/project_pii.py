@@ -59,7 +59,7 @@ def follow_pii(
     )
     held: dict[str, dict[str, Reach[str]]] = defaultdict(dict)
     for (id_, column), how in reached.items():
-        unnamed = any(name == ALL for _, name in how.path)
+        unnamed = any(name == ALL for _, name in how.path.backwards())
         held[id_].setdefault(ALL if unnamed else column, how)
     return ProjectPii(dict(held), flows, told.unmatched)
 

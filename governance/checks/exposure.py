@@ -109,11 +109,12 @@ def shown(
         spellings = {each.lower() for each in project.owners(id_)}
         for parent in exposure.parents:
             for column, how in pii.held.get(parent, {}).items():
-                domain = next(filter(None, (_domain(project, n) for n, _ in how.path)), None)
+                onwards = reversed([node for node, _ in how.path.backwards()])
+                domain = next(filter(None, (_domain(project, node) for node in onwards)), None)
                 message = f"{_holds(project, column, how)}, and is in the exposure {name}, "
                 if domain is None:
                     message += f"owned by {owner}. The data has no domain to compare that with."
-                    mend = f"Give {project.name(how.path[0][0])} a meta.domain or a group."
+                    mend = f"Give {project.name(how.path.first[0])} a meta.domain or a group."
                 elif domain == _domain(project, id_) or spellings & {
                     each.lower() for each in (domain, *members.get(domain, ()))
                 }:
@@ -159,10 +160,10 @@ def unanalysed(project: Project, pii: ProjectPii) -> Iterator[Finding]:
 
 def _holds(project: Project, column: str, how: Reach[str]) -> str:
     subject = "Some column" if column == ALL else column
-    if len(how.path) == 1:
+    if not how.path.steps:
         return f"{subject} is tagged as PII"
     return f"{subject} {'holds' if how.certain else 'may hold'} PII from {_path(project, how)[0]}"
 
 
 def _path(project: Project, how: Reach[str]) -> list[str]:
-    return [f"{project.name(id_)}.{column}" for id_, column in how.path]
+    return how.path.shown(lambda stop: f"{project.name(stop[0])}.{stop[1]}")

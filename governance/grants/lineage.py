@@ -101,9 +101,9 @@ def _copies(
         )
         for ((dataset, present), column), (path, certain) in reached.items():
             if present and dataset in datasets:
-                origin = f"{path[0][0].dataset.name}.{path[0][1]}"
+                origin = f"{path.first[0].dataset.name}.{path.first[1]}"
                 reason = f"{_COPIED[not certain]} {origin}"
-                if len(path) == 1:
+                if not path.steps:
                     if (dataset, column) not in found.declared.pii or not mask.tag:
                         continue
                     reason = f"tagged {mask.tag}"
