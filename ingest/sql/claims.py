@@ -20,6 +20,7 @@ _TAG_COMMENTS = (
     r"""^\s*--[ \t]*(\{\s*".*\}|[\w.-]+=.*)""",
 )
 _BETWEEN_COMMENTS = "\x1e"  # ASCII's record separator.
+_ESCAPES = {"%3A": ":", "%2B": "+", "%2F": "/", "%20": " "}
 _BEFORE_KEY = r"""(?:^|[\s{,;*&"'#]|--|//)"""
 _VALUE = r"""\\?["']?\s*[:=]\s*(?:\\?["']([^"'\\]+)\\?["']|([^\s"'\\;,&{}\[*]+))"""
 
@@ -56,9 +57,7 @@ def _opening(lexicon: Lexicon) -> str:
 
 
 def _comment_tags(texts: pl.Series) -> pl.Series:
-    # Testing is far cheaper than capturing, and most statements have no tags.
-    tagged = {form: _Some(texts, form) for form in _TAG_COMMENTS}
-    found = (some.spread(some.texts.str.extract(form)) for form, some in tagged.items())
+    found = (_captured(texts, form) for form in _TAG_COMMENTS)
     joined = pl.concat_str(found, separator=_BETWEEN_COMMENTS, ignore_nulls=True)
     return pl.select(joined.replace("", None)).to_series()
 
@@ -86,14 +85,19 @@ def _claim(notes: pl.Series, keys: tuple[str, ...]) -> pl.Series:
     if not notes.count():
         return notes
     distinct = notes.drop_nulls().unique()
-    values = (
-        pl.col("note").str.extract(f"(?i){_BEFORE_KEY}(?:{key}){_VALUE}", group)
-        for key in keys
-        for group in (1, 2)
-    )
-    found = distinct.to_frame("note").select(
-        pl.coalesce(value.replace(["null", "None"], None) for value in values).str.replace_many(
-            ["%3A", "%2B", "%2F", "%20"], [":", "+", "/", " "]
-        )
-    )
-    return notes.replace_strict(distinct, found.to_series(), default=None, return_dtype=pl.String)
+    patterns = (f"(?i){_BEFORE_KEY}(?:{key}){_VALUE}" for key in keys)
+    found = (_captured(distinct, each).replace(["null", "None"], None) for each in patterns)
+    values = pl.select(pl.coalesce(found).str.replace_many(_ESCAPES)).to_series()
+    return notes.replace_strict(distinct, values, default=None, return_dtype=pl.String)
+
+
+def _captured(texts: pl.Series, pattern: str) -> pl.Series:
+    """The group that the first match fills. Capturing is slow, so equal matches share it."""
+    some = _Some(texts, pattern)
+    if some.texts.is_empty():
+        return texts.clear(len(texts))
+    matches = some.texts.str.extract_all(pattern).list.first()
+    distinct = matches.unique()
+    groups = distinct.str.extract_groups(pattern).struct.unnest()
+    values = groups.select(pl.coalesce(pl.all())).to_series()
+    return some.spread(matches.replace_strict(distinct, values))

@@ -36,6 +36,17 @@ _BEFORE_NUMBER = r"[ \t\r\n(,=<>+*\[]-?"
 _SOME_STRING, _SOME_NUMBER = "_zqxjvkwzq", "7302918465"
 _PLAIN_STRING = r"'(?:[A-Za-z%](?:[-/]?[A-Za-z0-9_.:,%@+ ])*|[0-9](?:[-/]?[A-Za-z0-9_.:@+])*)'"
 _LONG_NUMBER = rf"{EDGE}[0-9](?:[0-9]*\.[0-9]+|[0-9]+){EDGE}"
+# Tools sign a statement with a comment at one end, which often holds a run or a trace. Elsewhere,
+# a quote in what looks like a comment might close a string.
+_BLOCK, _LINE = r"/\*[^*/+!\r\n][^*\r\n]*[^*/\r\n]\*/", r"--[^\r\n]+"
+_SIGNATURES = {
+    f"^{_BLOCK}": f"/*{_SOME_STRING}*/",
+    f"{_BLOCK}$": f"/*{_SOME_STRING}*/",
+    f"{_BLOCK};$": f"/*{_SOME_STRING}*/;",
+    f"^{_LINE}": f"--{_SOME_STRING}",
+    f"{_LINE}$": f"--{_SOME_STRING}",
+}
+_SAMPLED_EVERY = 100
 _MOST_REMEMBERED = 64 << 20
 
 
@@ -58,8 +69,7 @@ class Masker:
         text = pl.col("text")
         maskable = (text.str.len_bytes() <= LONGEST_MASKED) & ~text.str.contains(r"[\x00-\x04]")
         rows = texts.to_frame("text").with_columns(
-            rough=pl.when(maskable)
-            .then(text)
+            rough=_unsigned(pl.when(maskable).then(text), texts.gather_every(_SAMPLED_EVERY))
             .str.replace_all(_PLAIN_STRING, f"'{_SOME_STRING}'")
             .str.replace_all(_LONG_NUMBER, f"{_SOME_NUMBER}.7")
         )
@@ -99,6 +109,14 @@ class Masker:
                 # The prefix keeps apart results that were masked in different ways.
                 shapes.append(f"\x01{strings:d}{numbers:d}" + again)
         return rows.select(pl.coalesce(*shapes, "shape")).to_series()
+
+
+def _unsigned(text: pl.Expr, sample: pl.Series) -> pl.Expr:
+    """Each pass copies every text, so it is made only for signatures that vary in the sample."""
+    for pattern, stand_in in _SIGNATURES.items():
+        if sample.str.extract(pattern, 0).drop_nulls().n_unique() > 1:
+            text = text.str.replace(pattern, stand_in)
+    return text
 
 
 def _looked_up(keys: pl.Series, table: pl.DataFrame) -> pl.DataFrame:

@@ -179,3 +179,18 @@ def test_a_mask_depends_on_nothing_but_its_text():
     whole = mask(texts, "duckdb")
     assert halves == [whole[::2], whole[1::2]]
     assert whole[-1] is None
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_the_rough_pass_never_changes_a_mask(platform):
+    chance = random.Random(platform)
+    marks = ["/*", "*/", "*/;", "--", "//", "/", "*", "+", "'", '"', "\\", "\n", "\r", "$$", "@s"]
+    pieces = [*marks, "'a b'", " 12 ", " from t ", *[" run_id=0123456789abcdefgh "] * 4]
+    ends = ["", "/*", "--"], ["", "*/", "*/;"]
+    texts = pl.Series(
+        chance.choice(ends[0])
+        + "".join(chance.choices(pieces, k=chance.randint(1, 8)))
+        + chance.choice(ends[1])
+        for _ in range(5000)
+    )
+    assert mask(texts, platform) == Masker(platform)._exactly(texts).to_list()
