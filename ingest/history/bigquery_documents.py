@@ -1,14 +1,16 @@
 """Flattens BigQuery's nested records: REST jobs, audit log entries and DataHub's query log."""
 
-import json
 import re
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
+import msgspec
+
 from ingest.history.bigquery_tables import job_report, table
-from ingest.history.cells import tags_as_object
 from ingest.history.reports import encode
 from ingest.history.statements import REPORT_ONLY
+from ingest.remembered import Remembered
 from trail.reports import Report, Touched
 
 Document = dict[str, Any]
@@ -17,11 +19,11 @@ Row = dict[str, Any]
 _JOB_NAME = re.compile(r"projects/([^/]+)/(?:locations/[^/]+/)?jobs/([^/]+)")
 _PERMISSION_DENIED = "7"
 _JOBS_IN_ENTRY = (
-    "metadata.jobChange.job",
-    "metadata.jobInsertion.job",
-    "serviceData.jobCompletedEvent.job",
-    "serviceData.jobInsertResponse.resource",
-    "serviceData.jobQueryResponse.job",
+    ("metadata", "jobChange", "job"),
+    ("metadata", "jobInsertion", "job"),
+    ("serviceData", "jobCompletedEvent", "job"),
+    ("serviceData", "jobInsertResponse", "resource"),
+    ("serviceData", "jobQueryResponse", "job"),
 )
 _CONFIGURATIONS = {
     "QUERY": ("query", "queryConfig"),
@@ -29,16 +31,18 @@ _CONFIGURATIONS = {
     "COPY": ("copy", "tableCopy", "tableCopyConfig"),
     "EXTRACT": ("extract", "extractConfig"),
 }
+_REPORTS = Remembered[bytes, str | None](
+    lambda given: encode(job_report(**msgspec.json.decode(given))),
+    lambda given, report: len(given) + len(report or ""),
+)
 
 
-def dig(document: Any, *paths: str) -> Any:
-    """The value at the first dotted path that has one."""
-    for path in paths:
-        value = document
-        for key in path.split("."):
-            value = value.get(key) if value else None
-        if value not in (None, "", {}, []):
-            return value
+def dig(document: Any, *keys: str) -> Any:
+    """The value of the first key that has one."""
+    if document:
+        for key in keys:
+            if (value := document.get(key)) or value == 0:
+                return value
     return None
 
 
@@ -59,22 +63,23 @@ def job_rows(job: Document, user: str | None = None) -> Iterator[Row]:
     if isinstance(default, str):
         default = dict(zip(("projectId", "datasetId"), default.split("/")[1::2], strict=True))
     parent = dig(statistics, "parentJobName")
-    report = job_report(
-        job_type,
-        statement_type,
-        dig(totals, "ddlTargetTable") or dig(details, "destinationTable"),
-        dig(totals, "referencedTables") or _one_or_many(details, "sourceTable"),
+    report = _report(
+        job_type=job_type,
+        statement_type=statement_type,
+        destination=dig(totals, "ddlTargetTable") or dig(details, "destinationTable"),
+        tables=dig(totals, "referencedTables") or _one_or_many(details, "sourceTable"),
         views=dig(totals, "referencedViews") or (),
         source_uris=_one_or_many(details, "sourceUri"),
         destination_uris=_one_or_many(details, "destinationUri"),
         disposition=dig(details, "writeDisposition"),
     )
+    changed = dig(totals, "numDmlAffectedRows")
     labels = dig(configuration, "labels")
     yield {
         "project": project,
         "query_id": job_id,
         "parent_query_id": _job_name(parent)[1] if parent else dig(statistics, "parentJobId"),
-        "session_id": dig(statistics, "sessionInfo.sessionId"),
+        "session_id": dig(dig(statistics, "sessionInfo"), "sessionId"),
         "user": user or dig(job, "user_email", "principal_subject"),
         "database": dig(default, "projectId") or project,
         "schema": dig(default, "datasetId"),
@@ -84,9 +89,9 @@ def job_rows(job: Document, user: str | None = None) -> Iterator[Row]:
         "error": dig(error, "message", "reason"),
         "text": dig(details, "query"),
         "truncated": dig(details, "queryTruncated"),
-        "query_tag": labels and tags_as_object(json.dumps(labels)),
+        "query_tag": labels and msgspec.json.encode(labels).decode(),
         "rows_returned": dig(totals, "outputRowCount", "queryOutputRowCount"),
-        "rows_written": dig(totals, "numDmlAffectedRows", "load.outputRows"),
+        "rows_written": dig(dig(totals, "load"), "outputRows") if changed is None else changed,
         "bytes_scanned": dig(totals, "totalBytesProcessed", "totalProcessedBytes"),
         "bytes_billed": dig(totals, "totalBytesBilled", "totalBilledBytes"),
         "compute_ms": dig(totals, "totalSlotMs"),
@@ -94,23 +99,23 @@ def job_rows(job: Document, user: str | None = None) -> Iterator[Row]:
         "cache_hit": dig(totals, "cacheHit"),
         "statement_type": statement_type,
         "job_type": job_type,
-        "report": encode(report),
+        "report": report,
     }
 
 
 def entry_rows(payload: Document, time: Any, entry_id: str | None) -> Iterator[Row]:
     """An audit log entry: a job, what a job did to one table, or an access without a job."""
     if "metadataJson" in payload or "servicedata_v1_bigquery" in payload:  # From a log sink.
-        metadata = json.loads(payload.get("metadataJson") or "null")
+        metadata = msgspec.json.decode(payload.get("metadataJson") or "null")
         legacy = payload.get("servicedata_v1_bigquery")
         payload = {**payload, "metadata": metadata, "serviceData": legacy}
-    user = dig(payload, "authenticationInfo.principalEmail", "authenticationInfo.principalSubject")
-    if job := dig(payload, *_JOBS_IN_ENTRY):
+    user = dig(dig(payload, "authenticationInfo"), "principalEmail", "principalSubject")
+    if job := next(filter(None, (reduce(dig, path, payload) for path in _JOBS_IN_ENTRY)), None):
         job = {**job, "jobName": dig(job, "jobName") or payload.get("resourceName")}
         for row in job_rows(job, user):
             row["start_time"] = row["start_time"] or time
             yield row
-            if scanned := encode(_legacy_reads(payload)):
+            if scanned := payload.get("serviceData") and encode(_legacy_reads(payload)):
                 known = {name: row[name] for name in ("project", "query_id", "user", "start_time")}
                 yield {**known, "report": scanned, REPORT_ONLY: True}
         return
@@ -123,7 +128,8 @@ def entry_rows(payload: Document, time: Any, entry_id: str | None) -> Iterator[R
         project, job_id = _job_name(job_name)
         yield {**row, "project": project, "query_id": job_id, REPORT_ONLY: True}
     else:
-        error = dig(payload, "status") if dig(payload, "status.code") else None
+        status = dig(payload, "status")
+        error = status if dig(status, "code") else None
         yield {
             **row,
             "project": resource.split("/")[1],
@@ -139,11 +145,11 @@ def entry_rows(payload: Document, time: Any, entry_id: str | None) -> Iterator[R
 def datahub_rows(record: Document) -> Iterator[Row]:
     """A query as DataHub's BigQuery source saves it."""
     job = record["extra_info"]
-    report = job_report(
-        "QUERY",
-        job.get("statement_type"),
-        job.get("destination_table"),
-        job.get("referenced_tables") or (),
+    report = _report(
+        job_type="QUERY",
+        statement_type=job.get("statement_type"),
+        destination=job.get("destination_table"),
+        tables=job.get("referenced_tables") or (),
     )
     yield {
         "project": record.get("default_db"),
@@ -154,8 +160,15 @@ def datahub_rows(record: Document) -> Iterator[Row]:
         "start_time": record.get("timestamp"),
         "text": record.get("query"),
         "statement_type": job.get("statement_type"),
-        "report": encode(report),
+        "report": report,
     }
+
+
+def _report(**job: Any) -> str | None:
+    # Every plain SELECT has a destination of its own, and would so need a report of its own.
+    if job["statement_type"] == "SELECT" and not table(job["destination"]):
+        job["destination"] = None
+    return _REPORTS[msgspec.json.encode(job)]
 
 
 def _table_event(payload: Document, resource: str) -> tuple[Document | None, Report]:
@@ -173,7 +186,7 @@ def _table_event(payload: Document, resource: str) -> tuple[Document | None, Rep
         return event, Report(writes=(Touched(dataset, verb="drop"),))
     # A job's own entry tells better what it created.
     if (event := metadata.get("tableCreation")) is not None and not event.get("jobName"):
-        view = bool(dig(event, "table.view"))
+        view = bool(dig(dig(event, "table"), "view"))
         created = Touched(dataset, verb="create_view" if view else "create", view=view)
         return event, Report(writes=(created,))
     method = (payload.get("methodName") or "").lower()
@@ -183,7 +196,7 @@ def _table_event(payload: Document, resource: str) -> tuple[Document | None, Rep
 
 
 def _legacy_reads(payload: Document) -> Report:
-    events = dig(payload, "serviceData.tableDataReadEvents") or ()
+    events = dig(dig(payload, "serviceData"), "tableDataReadEvents") or ()
     return Report(
         tuple(
             Touched(dataset, _fields(event, "referencedFields"))

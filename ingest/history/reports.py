@@ -6,18 +6,24 @@ import msgspec
 import polars as pl
 
 from ingest.history.statements import FAULT
+from ingest.remembered import Remembered
 from trail.reports import Report, Touched
 
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 """What walking a JSON value of an unexpected shape raises."""
 
+_Build = Callable[..., Report]
+_Texts = tuple[str | None, ...]
+_OUTCOMES = Remembered[tuple[_Build, _Texts], _Texts](
+    lambda given: _attempt(*given),
+    lambda given, outcome: sum(len(str(each)) for each in (*given[1], *outcome)),
+)
 
-def with_reports(
-    rows: pl.DataFrame, columns: Sequence[str], build: Callable[..., Report]
-) -> pl.DataFrame:
+
+def with_reports(rows: pl.DataFrame, columns: Sequence[str], build: _Build) -> pl.DataFrame:
     """Add `report`, from `build` called with these columns, and `FAULT` where that fails."""
     distinct = rows.select(columns).unique()
-    outcomes = [_attempt(build, values) for values in distinct.iter_rows()]
+    outcomes = [_OUTCOMES[build, values] for values in distinct.iter_rows()]
     built = pl.DataFrame(outcomes, schema={"report": pl.String, FAULT: pl.String}, orient="row")
     return rows.join(
         distinct.hstack(built), on=columns, how="left", nulls_equal=True, maintain_order="left"
@@ -38,7 +44,7 @@ def _ordered(touched: Iterable[Touched]) -> tuple[Touched, ...]:
     return tuple(sorted(set(touched), key=msgspec.json.encode))
 
 
-def _attempt(build: Callable[..., Report], values: Sequence[object]) -> tuple[str | None, ...]:
+def _attempt(build: _Build, values: _Texts) -> _Texts:
     try:
         return encode(build(*values)), None
     except MALFORMED as error:

@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from ingest.batch import Batch, ReadOptions
+from ingest.flat_rows import FlatRows
 from ingest.history.bigquery_documents import Row, datahub_rows, entry_rows, job_rows
 from ingest.history.bigquery_tables import RESULTS_DATASET, job_report
 from ingest.history.cells import per_value, pick, tags_as_object
@@ -26,7 +27,7 @@ from ingest.times import parse_times
 from trail.reports import Report
 
 _NAME_PARTS = ("project_id", "dataset_id", "table_id")
-_JOBS = {
+_JOB_COLUMNS = {
     "project": ["project_id"],
     "query_id": ["job_id"],
     "parent_query_id": ["parent_job_id"],
@@ -38,7 +39,6 @@ _JOBS = {
     "end_time": ["end_time"],
     "status": ["state"],
     "error": ["error_result_message", "error_message"],
-    "reason": ["error_result_reason", "error_reason"],
     "text": ["query"],
     "query_tag": ["labels"],
     "bytes_scanned": ["total_bytes_processed"],
@@ -48,6 +48,10 @@ _JOBS = {
     "cache_hit": ["cache_hit"],
     "statement_type": ["statement_type"],
     "job_type": ["job_type"],
+}
+_JOBS = {
+    **_JOB_COLUMNS,
+    "reason": ["error_result_reason", "error_reason"],
     **{name: [name] for name in ("error_result", "session_info", "default_dataset")},
     **{name: [name] for name in ("destination_table", "referenced_tables", "dml_statistics")},
     **{part: [f"destination_table_{part}", f"destination_{part}"] for part in _NAME_PARTS},
@@ -72,6 +76,10 @@ _BESIDE = {
         "session_id",
     )
 }
+_FLAT = dict.fromkeys(
+    (*_JOB_COLUMNS, "truncated", "rows_returned", "rows_written", "entry_time", REPORT_ONLY, FAULT),
+    pl.String(),
+)
 
 LAYOUT = Layout(
     "bigquery",
@@ -164,18 +172,24 @@ def _decoded(cell: str | None) -> Any:
 
 
 def _from_documents(raw: pl.DataFrame) -> pl.DataFrame:
-    rows: list[Row] = []
-    for record in pick(raw, _DOCUMENT | _NESTED | _BESIDE).iter_rows(named=True):
+    flat = FlatRows(_FLAT)
+    records = pick(raw, _DOCUMENT | _NESTED | _BESIDE)
+    nested = [name for name in (*_DOCUMENT, *_NESTED) if records[name].count()]
+    for record in records.iter_rows(named=True):
         try:
-            nested = {name: _decoded(record[name]) for name in (*_DOCUMENT, *_NESTED)}
-            found = list(_document_rows(record | nested))
+            for name in nested:
+                record[name] = _decoded(record[name])
+            found = list(_document_rows(record))
         except MALFORMED as error:
             found = [{FAULT: f"it is not laid out as BigQuery's records are: {error}"}]
-        rows += [row | {LINE: record[LINE]} for row in found]
-    names = {"project", "text", "job_type", "entry_time", REPORT_ONLY}.union(*rows) - {LINE}
-    texts = {name: [_text(row.get(name)) for row in rows] for name in names}
-    return pl.DataFrame(texts, dict.fromkeys(names, pl.String)).with_columns(
-        pl.Series(LINE, [row[LINE] for row in rows], pl.Int64),
+        for row in found:
+            report = row.pop("report", None)
+            texts = {name: str(value) for name, value in row.items() if value is not None}
+            flat.add(record[LINE], msgspec.json.encode(texts), report)
+    cell = pl.col(*_FLAT).str.strip_chars()
+    rows = flat.frame().with_columns(pl.when(cell != "").then(cell))
+    return rows.with_columns(
+        per_value(rows["query_tag"], tags_as_object),
         pl.col(REPORT_ONLY).is_not_null(),
         # Audit logs leave out some callers from other organisations. They still read the table.
         pl.lit(True).alias(USERLESS),
@@ -196,7 +210,3 @@ def _document_rows(record: dict[str, Any]) -> Iterator[Row]:
             yield from _document_rows(each)
     else:
         yield {FAULT: "it is neither a job nor an audit log entry"}
-
-
-def _text(value: Any) -> str | None:
-    return None if value is None else str(value).strip() or None

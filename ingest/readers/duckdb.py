@@ -23,6 +23,8 @@ _STDOUT_CELLS = (
     *("context_id", "scope", "connection_id", "transaction_id", "query_id", "thread_id"),
     *("timestamp", "type", "log_level", "message"),
 )
+_REMEMBERED = 100_000
+"""Contexts and query numbers. A statement is logged as it starts, so never this far out of turn."""
 _STDOUT_LINE = re.compile(rb"\d+\t[A-Z]+\t\d*\t")
 
 LAYOUT = Layout(
@@ -57,11 +59,14 @@ class QueryLog:
         self._contexts = contexts
         self._upcoming: Context | None = None
         self._known: dict[str | None, Context] = {}
+        self._forgotten_context = -1
         self._last_query: dict[str | None, int] = {}
         self._queries: set[int] = set()
+        self._forgotten_query = -1
         self._opened: int | None = None
 
     def convert(self, records: Records, options: ReadOptions) -> Batch:
+        self._forget()
         rows = pick(records.rows, LAYOUT.headers)
         if "connection_id" not in records.rows.columns and "context_id" in records.rows.columns:
             found = [self._context(each) for each in rows["context_id"]]
@@ -83,12 +88,25 @@ class QueryLog:
         )
         return to_batch(rows, records, LAYOUT, options, options.origin("duckdb"))
 
+    def _forget(self) -> None:
+        """Both kinds of number rise, so the highest one forgotten stands for all below it."""
+        for context_id in list(self._known)[:-_REMEMBERED]:
+            self._forgotten_context = max(self._forgotten_context, _number(context_id))
+            del self._known[context_id]
+        if old := sorted(self._queries)[:-_REMEMBERED]:
+            self._forgotten_query = old[-1]
+            self._queries.difference_update(old)
+            self._last_query = {key: n for key, n in self._last_query.items() if n > old[-1]}
+
     def _context(self, context_id: str | None) -> Context:
         """DuckDB writes each context when it is first used, so the two files keep step."""
         while context_id and (upcoming := self._upcoming or next(self._contexts, None)):
             self._upcoming = upcoming
-            if upcoming[0] != context_id and context_id in self._known:
+            if upcoming[0] != context_id and (
+                context_id in self._known or 0 <= _number(context_id) <= self._forgotten_context
+            ):
                 break
+            self._known.pop(upcoming[0], None)  # So that it counts as new.
             self._known[upcoming[0]], self._upcoming = upcoming, None
             if upcoming[0] == context_id:
                 break
@@ -98,12 +116,17 @@ class QueryLog:
         """When this lifetime of the database logged its first statement."""
         if query is None or time is None:
             return None
-        reopened = query in self._queries or query < self._last_query.get(connection, 0)
-        if reopened or self._opened is None:
+        seen = query in self._queries or query <= self._forgotten_query
+        if seen or query < self._last_query.get(connection, 0) or self._opened is None:
+            self._forgotten_query = -1
             self._opened, self._queries, self._last_query = time, set(), {}
         self._queries.add(query)
         self._last_query[connection] = query
         return self._opened
+
+
+def _number(context_id: str | None) -> int:
+    return int(context_id[:20]) if context_id and context_id.isdecimal() else -1
 
 
 def _contexts(entries: Path, options: ReadOptions) -> Iterator[Context]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from ingest.batch import Rejection
-from ingest.files import CUT_OFF, MAX_RECORD_BYTES, read_blocks
+from ingest.files import CUT_OFF, MAX_RECORD_BYTES, read_blocks, reject
 from trail.errors import SourceError
 
 TEXT = pl.col("text")
@@ -19,6 +19,8 @@ UNFINISHED = (
 MOST_BATCH_BYTES = 16 << 20
 """Decoding copies the text several times, so larger batches cost memory and gain no speed."""
 _HEAD_BYTES = 1 << 18
+_MOST_LINES = 500_000
+"""In one frame, and in one record: a row costs far more memory than an empty line has bytes."""
 EVERY_LINE = re.compile("\n")
 
 
@@ -40,10 +42,19 @@ class LogLines:
             data = block.data if block.lost is None else block.lost or CUT_OFF.encode()
             if b"\r" in data:
                 data = data.replace(b"\r\n", b"\n").removesuffix(b"\r")
-            lines = _numbered(pl.Series(between.split(data.decode(errors="replace"))), first)
-            first = lines["line"][-1]
             self.progress = block.progress
-            yield lines if lines["text"][-1] else lines[:-1]
+            for pieces in _split(data.decode(errors="replace"), between):
+                lines = _numbered(pieces, first)
+                first = lines["line"][-1]
+                yield lines if lines["text"][-1] else lines[:-1]
+
+
+def _split(text: str, between: re.Pattern[str]) -> Iterator[pl.Series]:
+    """As `re.split`, the last piece of each run is what follows its last line feed."""
+    while len(pieces := between.split(text, _MOST_LINES)) > _MOST_LINES:
+        text, pieces[-1] = pieces[-1], ""
+        yield pl.Series(pieces)
+    yield pl.Series(pieces)
 
 
 def _numbered(pieces: pl.Series, first: int) -> pl.DataFrame:
@@ -70,10 +81,10 @@ def whole_records(
         rest = rows[cut:]
         if cut:
             yield rows[:cut], False
-        if rest["text"].str.len_bytes().sum() > MAX_RECORD_BYTES:
+        if rest["text"].str.len_bytes().sum() > MAX_RECORD_BYTES or rest.height > _MOST_LINES:
             raise SourceError(
                 f"the record at line {rest['line'][0]} is over the limit of "
-                f"{MAX_RECORD_BYTES >> 20} MB"
+                f"{MAX_RECORD_BYTES >> 20} MB or {_MOST_LINES:,} lines"
             )
     if rest is not None:
         yield rest, True
@@ -92,4 +103,7 @@ def join_lines(lines: pl.DataFrame, starts: pl.Expr = STARTS, text: pl.Expr = TE
 
 
 def rejections(records: pl.DataFrame, cause: str) -> list[Rejection]:
-    return [Rejection(line, cause, text) for line, text in records.select("line", "text").rows()]
+    rejected: list[Rejection] = []
+    for line, text in records.select("line", "text").iter_rows():
+        reject(rejected, line, cause, text.encode())
+    return rejected

@@ -33,6 +33,18 @@ def test_each_connection_of_each_lifetime_is_a_session(tmp_path, target, log, ty
     assert {(row["user"], row["status"]) for row in rows} == {(None, None)}
 
 
+@pytest.mark.parametrize("types", ["'QueryLog'", "['QueryLog', 'FileSystem', 'PhysicalOperator']"])
+def test_forgetting_old_numbers_changes_no_session(tmp_path, monkeypatch, types):
+    for _ in range(3):
+        with work(f"{types}, storage='file', storage_path='{tmp_path}'") as connection:
+            for number in range(30):
+                connection.cursor().execute(f"select {number}").fetchall()
+    expected = read_file("duckdb", tmp_path / "duckdb_log_entries.csv")
+    monkeypatch.setattr("ingest.readers.duckdb._REMEMBERED", 3)
+    assert read_file("duckdb", tmp_path / "duckdb_log_entries.csv", batch_bytes=300) == expected
+    assert len(expected.rows) == 99
+
+
 def test_contexts_are_read_with_their_entries(tmp_path):
     work(f"'QueryLog', storage='file', storage_path='{tmp_path}'").close()
     assert read_file("duckdb", tmp_path / "duckdb_log_contexts.csv") == ([], [])

@@ -83,6 +83,13 @@ def test_bad_events_are_set_aside(tmp_path):
     assert (len(rows), [each.line for each in rejected]) == (1, [2, 3, 4, 5])
 
 
+def test_numbers_out_of_range_do_not_cost_the_statement(tmp_path):
+    record = event(statistics={"outputRows": 10**60, "cpuTime": 1e308})
+    (row,), rejected = read_export("trino", tmp_path, [record])
+    assert pick(row, "query_id", "rows_returned", "compute_ms") == ("q1", None, None)
+    assert [each.cause.split()[0] for each in rejected] == ["compute_ms", "rows_returned"]
+
+
 def test_another_source_is_named(tmp_path):
     with pytest.raises(SourceError, match="audit ingest openlineage"):
         read_export("trino", tmp_path, [{"eventTime": "x", "producer": "y"}])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ingest.batch import ReadOptions, Rejection
+from ingest.files import reject
 from ingest.times import parse_times
 
 _TEXT_FIELDS = (
@@ -51,11 +52,11 @@ def as_entries(
         pid=pl.coalesce(pl.col("pid").cast(pl.Int64, strict=False), pid_in_session, 0),
     )
     undated = entries.filter(pl.col("time").is_null()).select("line", "stamp", "message")
-    unreadable = [
-        Rejection(line, f"the time {stamp!r} cannot be read" if stamp else "no time", message or "")
-        for line, stamp, message in undated.rows()
-    ]
-    return Decoded(entries.drop_nulls("time").drop("stamp"), sorted(rejected + unreadable))
+    rejected = list(rejected)
+    for line, stamp, message in undated.iter_rows():
+        cause = f"the time {stamp!r} cannot be read" if stamp else "no time"
+        reject(rejected, line, cause, (message or "").encode())
+    return Decoded(entries.drop_nulls("time").drop("stamp"), sorted(rejected))
 
 
 def _known(name: str) -> pl.Expr:

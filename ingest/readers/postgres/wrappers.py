@@ -6,6 +6,8 @@ from dataclasses import replace
 import polars as pl
 
 from ingest.batch import ReadOptions, Rejection
+from ingest.forms.documents import Documents
+from ingest.forms.objects import to_records
 from ingest.readers.log_lines import TEXT
 from ingest.readers.postgres.entries import Decoded, Fidelity, as_entries
 from ingest.readers.postgres.pgaudit import audit_message
@@ -28,8 +30,8 @@ _CLOUDNATIVE_AUDIT = (
     *("object_type", "object_name", "statement", "parameter"),
 )
 _CLOUD_SQL_AUDIT = (
-    *("auditType", "statementId", "substatementId", "auditClass", "command"),
-    *("objectType", "object", "statement", "parameter"),
+    *("audit_type", "statement_id", "substatement_id", "audit_class", "command"),
+    *("object_type", "object", "statement", "parameter"),
 )
 CLOUD_SQL_COLUMNS = ("timestamp", "textpayload", "protopayload")
 
@@ -50,15 +52,15 @@ def decode_jsonlog(batches: Iterable[Records], options: ReadOptions) -> Iterator
 
 def decode_cloudnative(batches: Iterable[Records], options: ReadOptions) -> Iterator[Decoded]:
     """The operator's own messages have no `record`, and are skipped."""
-    layout = _texts(*_CLOUDNATIVE.values(), "session_line_num", audit=_texts(*_CLOUDNATIVE_AUDIT))
-    audit = audit_message(*(pl.col("audit").struct[key] for key in _CLOUDNATIVE_AUDIT))
 
     def decoded(records: Records) -> Decoded:
         rows = records.rows.select(LINE, record=_column(records, "record"))
         rows = rows.filter(pl.col("record").str.contains('"log_time"', literal=True))
-        rows = rows.select(LINE, pl.col("record").str.json_decode(layout).struct.unnest())
-        fields = rows.with_columns(message=pl.coalesce(audit, "message")).select(
-            line=pl.col(LINE), position="session_line_num", **_CLOUDNATIVE
+        record = _opened(rows["record"], *_CLOUDNATIVE.values(), "session_line_num", "audit")
+        audit = _opened(record["audit"], *_CLOUDNATIVE_AUDIT)
+        message = pl.coalesce(audit_message(*map(pl.lit, audit)), "message")
+        fields = record.with_columns(message=message).select(
+            line=rows[LINE], position="session_line_num", **_CLOUDNATIVE
         )
         entries, rejected = as_entries(fields, Fidelity.CSV, records.rejected, options)
         positions = fields.select("line", pl.col("position").cast(pl.Int64, strict=False))
@@ -95,32 +97,30 @@ def decode_cloud_sql(
 
 
 def _cloud_sql_audits(records: Records) -> pl.DataFrame:
-    request = _texts(*_CLOUD_SQL_AUDIT, "user", "database", "databaseSessionId", "chunkIndex")
-    payload = pl.col("payload")
     rows = records.rows.select(
         line=LINE, stamp=_column(records, "timestamp"), payload=_column(records, "protopayload")
-    )
-    return rows.filter(payload.str.contains("PgAuditEntry", literal=True)).select(
-        "line", "stamp", payload.str.json_decode(_texts(request=request)).struct[0].struct.unnest()
-    )
+    ).filter(pl.col("payload").str.contains("PgAuditEntry", literal=True))
+    request = _opened(rows["payload"], "request")["request"]
+    names = (*_CLOUD_SQL_AUDIT, "user", "database", "database_session_id", "chunk_index")
+    return rows.drop("payload").hstack(_opened(request, *names))
 
 
 def _joined_chunks(audits: pl.DataFrame) -> pl.DataFrame:
     """Cloud SQL spreads a long statement over several entries."""
     audits = audits.with_columns(
-        pl.col("statementId", "substatementId", "chunkIndex").cast(pl.Int64, strict=False)
+        pl.col("statement_id", "substatement_id", "chunk_index").cast(pl.Int64, strict=False)
     )
-    pieces = pl.col("statement", "parameter").sort_by("chunkIndex").str.join("")
-    same = ["databaseSessionId", "statementId", "substatementId", "auditType", "auditClass"]
-    same += ["command", "objectType", "object", "user", "database"]
+    pieces = pl.col("statement", "parameter").sort_by("chunk_index").str.join("")
+    same = ["database_session_id", "statement_id", "substatement_id", "audit_type", "audit_class"]
+    same += ["command", "object_type", "object", "user", "database"]
     # A process id comes round again, with the same statement ids.
-    audits = audits.with_columns(round=pl.int_range(pl.len()).over(*same, "chunkIndex"))
+    audits = audits.with_columns(round=pl.int_range(pl.len()).over(*same, "chunk_index"))
     whole = audits.group_by(*same, "round", maintain_order=True).agg(
         pl.col("line", "stamp").first(), pieces
     )
     return whole.select(
         *("line", "stamp", "user", "database"),
-        pid="databaseSessionId",
+        pid="database_session_id",
         severity=pl.lit("LOG"),
         message=audit_message(*map(pl.col, _CLOUD_SQL_AUDIT)),
     )
@@ -169,5 +169,11 @@ def _column(records: Records, name: str) -> pl.Expr:
     return (pl.col(name) if name in records.rows.columns else pl.lit(None)).cast(pl.String)
 
 
-def _texts(*names: str, **nested: pl.Struct) -> pl.Struct:
-    return pl.Struct({**dict.fromkeys(names, pl.String), **nested})
+def _opened(objects: pl.Series, *names: str) -> pl.DataFrame:
+    """These fields of each JSON object as text, whatever they hold; null for what is no object."""
+    places = objects.is_not_null().arg_true()
+    lines = objects.gather(places).str.replace_all("\n", " ", literal=True)
+    records = to_records(Documents("\n".join(lines).encode(), places.to_list()), names)
+    every = pl.select(pl.int_range(len(objects)).alias(LINE))
+    found = records.rows.select(LINE, *(_column(records, name).alias(name) for name in names))
+    return every.join(found, on=LINE, how="left", maintain_order="left").drop(LINE)

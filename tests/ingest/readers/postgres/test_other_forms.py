@@ -56,6 +56,38 @@ def test_cloudnative_newest_first_with_pgaudit(tmp_path):
     assert json.loads(rows["report"][0]) == {"reads": [{"dataset": {"name": ["public", "T"]}}]}
 
 
+@pytest.mark.parametrize("odd", [[], {"a": 1}, 1.5, None])
+def test_a_wrapped_record_of_the_wrong_shape_costs_only_itself(tmp_path, odd):
+    time, said = "2027-01-02 10:00:00 UTC", {"error_severity": "LOG", "message": "statement: a"}
+    cloudnative = [{"record": said | {"log_time": each, "audit": odd}} for each in (time, odd)]
+    request = {"auditType": "SESSION", "auditClass": "READ", "statement": "a", "substatementId": 1}
+    cloud_sql = [
+        {"timestamp": time, "protoPayload": {"@type": "PgAuditEntry", "request": request | each}}
+        for each in ({"statementId": 1}, {"statementId": odd})
+    ]
+    for records in (cloudnative, cloud_sql):
+        rows, rejected = collect(postgres.read(json_lines(tmp_path, records), ReadOptions()))
+        assert (rows["text"].to_list(), [each.line for each in rejected]) == (["a"], [2])
+
+
+def test_a_flood_of_lines_is_read_in_small_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr("ingest.readers.log_lines._MOST_LINES", 5)
+    log = tmp_path / "log"
+    log.write_text(csv_record("statement: a\nb") + "\n" * 20 + "x\n" + csv_record("statement: c"))
+    rows, rejected = collect(postgres.read(log, ReadOptions()))
+    assert (rows["text"].to_list(), [each.line for each in rejected]) == (["a\nb", "c"], [23])
+    log.write_text(csv_record("statement: a" + "\n" * 20))
+    with pytest.raises(SourceError, match=r"line 1 is over the limit of .* 5 lines"):
+        read(log)
+
+
+def test_a_flood_of_damage_stops_the_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr("ingest.files.MAX_REJECTIONS", 5)
+    (tmp_path / "log").write_text(csv_record("statement: a") + "x\n" * 20)
+    with pytest.raises(SourceError, match="gave up after 5 unreadable records; line 2"):
+        read(tmp_path / "log")
+
+
 def test_cloud_sql_as_gcloud_prints_it(tmp_path):
     def chunk(index, statement):
         request = {"@type": "type.googleapis.com/google.cloud.sql.audit.v1.PgAuditEntry"}
