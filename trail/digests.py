@@ -3,11 +3,11 @@
 import hmac
 import os
 import secrets
-import tempfile
 from pathlib import Path
 from typing import Self
 
 from trail.errors import StoreError
+from trail.files import write_whole
 from trail.folder import StoreFolder
 
 KEY_VARIABLE = "AUDIT_DIGEST_KEY"
@@ -64,14 +64,4 @@ def _key(given: str, file: Path) -> bytes:
 
 def write_private(path: Path, text: str) -> None:
     """Write a file that only its owner can read, whole or not at all."""
-    descriptor, draft = tempfile.mkstemp(".new", f"{path.name}.", path.parent)
-    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file)
-    Path(draft).replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    write_whole(path, text.encode())

@@ -80,20 +80,11 @@ class Files:
         return self.folder / name
 
     def write(self, name: str, content: Content) -> None:
-        """Whole or not at all, and proof against a loss of power."""
-        path, draft = self.folder / name, None
+        path = self.folder / name
         try:
             self._make_folder(path.parent)
-            descriptor, draft = tempfile.mkstemp(_DRAFT, dir=path.parent)
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file)
-            Path(draft).replace(path)
-            _flush_folder(path.parent)
+            write_whole(path, content)
         except OSError as error:
-            if draft:
-                Path(draft).unlink(missing_ok=True)
             raise StoreError(f"cannot write to {path.parent}: {error.strerror}") from error
 
     def names(self, folder: str) -> set[str]:
@@ -148,6 +139,21 @@ class BucketFiles(Files):
 
     def _fetch(self, name: str) -> bytes:
         return self._bucket.get(self.location(name))
+
+
+def write_whole(path: Path, content: Content) -> None:
+    """For its owner only, whole or not at all, and proof against a loss of power."""
+    descriptor, draft = tempfile.mkstemp(_DRAFT, f"{path.name}.", path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file)
+        Path(draft).replace(path)
+    except OSError:
+        Path(draft).unlink(missing_ok=True)
+        raise
+    _flush_folder(path.parent)
 
 
 def _flush_folder(path: Path) -> None:

@@ -12,6 +12,8 @@ from tests.correlate.history import event, statement
 from tests.faults.capped import AUDIT, capped, started
 from tests.faults.sources import SOURCES
 from tests.ingest.exports import encode
+from trail.errors import SettingsError
+from trail.settings import load_settings
 
 
 def rows(done):
@@ -88,7 +90,7 @@ def test_deep_json_costs_only_its_record(tmp_path):
 def test_gzip_bombs(tmp_path):
     starts = SOURCES | {("dbt", "json"): b'{"metadata":', ("sql", "parquet"): b"PAR1"}
     for (kind, form), start in starts.items():
-        (tmp_path / f"{kind}.{form}").write_bytes(bomb(start, b" " * 63 + b"\n"))
+        (tmp_path / f"{kind}.{form}").write_bytes(bomb(start, b" " * 255 + b"\n"))
     found = outcomes(tmp_path)
     assert len(found) == len(starts)
     for name, (_, cause) in found.items():
@@ -112,7 +114,7 @@ def test_bombs_and_deep_json_over_http(tmp_path, monkeypatch):
         (gzip.compress(b" " * 30_000_000 + nested(100) + good[1:]), 200, ""),
     ]
     monkeypatch.setenv("AUDIT_INGEST_TOKEN", "given")
-    with started(tmp_path, *AUDIT, "serve", "--port", "0", megabytes=1500) as server:
+    with started(tmp_path, *AUDIT, "serve", "--port", "0") as server:
         url = re.search(r"http://127.0.0.1:\d+", server.stderr.readline())[0]
         for body, status, cause in bodies:
             headers = {"Authorization": "Bearer given"}
@@ -150,6 +152,14 @@ for path in sorted(pathlib.Path().iterdir()):
     except AuditError as error:
         print(path, error)
 """
+
+
+def test_a_fault_in_the_settings_is_named_without_quoting_a_password(tmp_path):
+    for text, cause in [("dsn: 'secret", "unexpected end"), ("until: 2027-02-30", "no valid time")]:
+        (tmp_path / "audit.yml").write_text(text)
+        with pytest.raises(SettingsError, match=f"line 1: .*{cause}") as error:
+            load_settings(tmp_path / "audit.yml")
+        assert "secret" not in str(error.value)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Faults met by a whole ingest, erasure or question. tests/trail has those of a single commit."""
 
+import errno
+import os
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +21,7 @@ from tests.ingest.exports import encode
 from tests.trail.stored import flip_a_bit
 from tests.trail.test_failures import read_only
 from trail import sweeping
+from trail.digests import write_private
 from trail.errors import AuditError, StoreError
 from trail.facts import REJECTED, STATEMENTS
 from trail.store import Store
@@ -102,6 +105,16 @@ def test_commands_on_a_full_disk(tmp_path):
     assert ingest(tmp_path / ".audit", tmp_path / "second")["accepted"].item() == 1
     site.erase()
     assert is_erased(site) and readers(site.trail) == [0, 1]
+
+
+def test_a_request_that_cannot_be_written_leaves_no_draft_with_its_subject(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space left"):
+        write_private(tmp_path / "request.json", ANN)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_read_only_store_deletes_nothing_that_it_cannot_record():
