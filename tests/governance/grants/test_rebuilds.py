@@ -24,7 +24,7 @@ CARRIERS = {
 }
 
 
-def dbt_run(site, **config):
+def dbt_run(site, readers):
     project = site.folder / "dbt"
     (project / "models").mkdir(parents=True, exist_ok=True)
     for name, text in MODELS.items():
@@ -32,8 +32,9 @@ def dbt_run(site, **config):
     output = {"type": "postgres", "host": site.server.host, "port": site.server.port}
     output |= {"user": "postgres", "password": "", "dbname": site.database, "schema": "marts"}
     (project / "profiles.yml").write_text(json.dumps({"p": {"outputs": {"default": output}}}))
+    config = {"+materialized": "table", "+grants": {"select": readers}}
     (project / "dbt_project.yml").write_text(
-        json.dumps({"name": "shop", "profile": "p", "models": {"+materialized": "table", **config}})
+        json.dumps({"name": "shop", "profile": "p", "models": config})
     )
     done = subprocess.run(
         [Path(sys.executable).with_name("dbt"), "run"],
@@ -48,7 +49,7 @@ def dbt_run(site, **config):
 
 def test_masks_hold_after_a_dbt_rebuild(site):
     for readers in ([], ["analytics_reader", "public"]):
-        dbt_run(site, grants={"select": readers})
+        dbt_run(site, readers)
         assert site.leaks("analyst") == site.leaks("loader") == set()
         assert len(site.apply())
         assert site.leaks("analyst") == site.leaks("loader") == set()
