@@ -1,7 +1,7 @@
 """Time every command on the command line, in Python and over HTTP, on a small and a large store.
 
 Run it as `python -m bench.commands`. A command is a whole process, with its rows as JSON. A Python
-call is in a process that has made it before, and a page comes from a running `audit serve`.
+call is timed without its imports, and a page on its second visit to a running `audit serve`.
 It exits 1 if `audit --help` misses its target, and fails if anything is left out.
 """
 
@@ -96,7 +96,9 @@ class Timings:
                 options = () if words.startswith(_WITHOUT_FORMAT) else ("--format", "json")
                 self.take(name, "command", run, _AUDIT, *shlex.split(words), *options)
             if call:
-                call(trail) if warm else trail.status()
+                trail.status()
+                if warm and not any(front == "Python" for front, _ in self.seconds[name]):
+                    call(trail)  # Its imports are not timed.
                 self.take(name, "Python", call, trail)
             if page:
                 web.get(page).raise_for_status()
