@@ -6,7 +6,6 @@ question needs neither pyiceberg nor Polars, whose imports would be most of its 
 
 import fcntl
 import hashlib
-import os
 import re
 import shutil
 import tempfile
@@ -21,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from correlate.scripts import FOLDER, script
-from correlate.supplements import attach, supplement
+from correlate.supplements import CANNOT_KEEP, attach, supplement, work_out
 from trail.catalog import SharedCatalog, current_pointers, open_catalog
 from trail.errors import QuestionError, StoreError
 from trail.files import check_on_disk
@@ -92,14 +91,15 @@ def open_index(settings: Settings) -> Iterator[Index]:
         db = stack.enter_context(closing(_connect(":memory:", scratch)))
         file = folder.index / _file_name(folder, settings)
         if not _attach(db, file, stack):
-            writable = os.access(folder.path, os.W_OK)
-            with folder.lock("index") if writable else ExitStack():
-                # Named before it is built, so it is never older than its name says.
-                name = _file_name(folder, settings)
-                file = (folder.index if writable else scratch) / name
-                if not _attach(db, file, stack):
-                    _build(file, settings, scratch)
-                    _attach(db, file, stack)
+            try:
+                with folder.lock("index"):
+                    # Named before it is built, so it is never older than its name says.
+                    file = folder.index / _file_name(folder, settings)
+                    if not _attach(db, file, stack):
+                        _build(file, settings, scratch)
+                        _attach(db, file, stack)
+            except CANNOT_KEEP:
+                _build_in_memory(db, settings, {})
         trino = None
         if settings.storage.trino:
             from correlate.trino.engine import Trino
@@ -121,15 +121,12 @@ def informed_index(
     settings: Settings, schemas: Mapping[Dataset, tuple[str, ...]]
 ) -> Iterator[Index]:
     """One that is not kept, and also knows the columns that a warehouse itself has told."""
-    from correlate.build import build_index
-
     with (
         lease(StoreFolder(settings.store)),
         tempfile.TemporaryDirectory(prefix="audit-") as scratch,
         closing(_connect(":memory:", Path(scratch))) as db,
     ):
-        db.execute("attach ':memory:' as trail; use trail")
-        build_index(db, settings, schemas)
+        _build_in_memory(db, settings, schemas)
         yield Index(db, settings)
 
 
@@ -185,16 +182,13 @@ def _build(file: Path, settings: Settings, scratch: Path) -> None:
     draft = file.with_name("draft.duckdb")
     for left in file.parent.glob("draft.*"):
         left.unlink()
-    try:
-        for earlier in StoreFolder(settings.store).index.glob(f"{file.name.partition('-')[0]}-*"):
+    for earlier in file.parent.glob("*-*.duckdb"):
+        if earlier.name.partition("-")[0] == file.name.partition("-")[0]:
             _take(earlier, draft)
-        for stale in file.parent.glob("*-*.duckdb"):
-            stale.unlink()
-        with closing(_open_draft(draft, scratch)) as db:
-            build_index(db, settings)
-            db.execute("checkpoint")
-    except (duckdb.IOException, duckdb.InvalidInputException) as error:
-        raise StoreError(f"cannot index {settings.store}: {error}") from error
+        earlier.unlink(missing_ok=True)
+    with closing(_connect(str(draft), scratch)) as db:
+        build_index(db, settings)
+        db.execute("checkpoint")
     draft.replace(file)
     if settings.storage.catalog:
         Store(settings.store, settings.storage).sweep_copies()
@@ -209,9 +203,13 @@ def _take(earlier: Path, draft: Path) -> None:
     shutil.copyfile(earlier, draft)
 
 
-def _open_draft(draft: Path, scratch: Path) -> duckdb.DuckDBPyConnection:
+def _build_in_memory(
+    db: duckdb.DuckDBPyConnection, settings: Settings, schemas: Mapping[Dataset, tuple[str, ...]]
+) -> None:
+    from correlate.build import build_index
+
     try:
-        return _connect(str(draft), scratch)
-    except duckdb.IOException:  # The earlier index is damaged.
-        draft.unlink(missing_ok=True)
-        return _connect(str(draft), scratch)
+        work_out(db, ":memory:", "trail", lambda own: build_index(own, settings, schemas))
+    except (duckdb.IOException, duckdb.InvalidInputException) as error:
+        raise StoreError(f"cannot index {settings.store}: {error}") from error
+    db.execute("use trail")

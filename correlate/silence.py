@@ -13,23 +13,29 @@ def coverage_notes(index: Index, window: Window) -> list[str]:
         select
             if(origin like '%://%', origin, source), source, min(since), max(until),
             count(*) filter (until >= $1 and since < $2),
-            min(since) < $2 and max(until) >= $1
+            min(since) < $2 and max(until) >= $1,
+            source = 'postgres' and max(succeeded) filter (until >= $1 and since < $2) = 0
         from coverage group by source, origin order by 1, 2
         """,
         since,
         until,
     )
     notes = [f"Range: {window}."]
-    for name, _, first, last, stretches, overlaps in sources:
+    for name, _, first, last, stretches, overlaps, only_failures in sources:
         span = f"{iso(first.replace(microsecond=0))} to {iso(last.replace(microsecond=0))}"
         if not overlaps:
             notes.append(f"Outside the range: {name} has records from {span}.")
+        elif only_failures:
+            notes.append(
+                f"Not covered by {name}: it logged only failed statements, as PostgreSQL does "
+                "until log_statement is 'all'."
+            )
         elif stretches == 1:
             notes.append(f"Covered by {name}, {span}.")
         else:
             gaps = "with gaps" if stretches else "but the range lies in a gap"
             notes.append(f"Covered by {name}, {span}, {gaps}; see `audit status`.")
-    if not any(row[4] for row in sources if row[1] not in _RUN_SOURCES):
+    if not any(row[4] and not row[6] for row in sources if row[1] not in _RUN_SOURCES):
         notes.append("No query history covers this range, so people's own statements are missing.")
     ((unanalysed, rejected),) = index.fetch(
         """

@@ -4,16 +4,18 @@ Each is a DuckDB file that is named after all that it depends on.
 """
 
 import hashlib
-import os
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import duckdb
 
+from trail.errors import StoreError
 from trail.folder import StoreFolder
 
 Work = Callable[[duckdb.DuckDBPyConnection], object]
+CANNOT_KEEP = (OSError, StoreError, duckdb.OperationalError, duckdb.FatalException)
+"""A full or read-only disk must not stop a question: it then works in memory."""
 
 
 def attach(db: duckdb.DuckDBPyConnection, file: Path, name: str) -> bool:
@@ -36,22 +38,25 @@ def supplement(
     file = store.index / name / f"{digest[:32]}.duckdb"
     if attach(db, file, name):
         return
-    if not attached["trail"] or not os.access(store.path, os.W_OK):
-        _work_out(db, ":memory:", name, work)
-        return
-    with store.lock(name):
-        if attach(db, file, name):
+    if attached["trail"]:  # An index that is not kept has supplements that are not.
+        with suppress(*CANNOT_KEEP), store.lock(name):
+            if attach(db, file, name):
+                return
+            file.parent.mkdir(parents=True, exist_ok=True)
+            for stale in file.parent.iterdir():
+                stale.unlink()
+            draft = file.with_name("draft.duckdb")
+            try:
+                work_out(db, str(draft), name, work)
+                db.execute(f"checkpoint {name}")
+            finally:
+                db.execute(f"detach database if exists {name}")
+            attach(db, draft.replace(file), name)
             return
-        file.parent.mkdir(parents=True, exist_ok=True)
-        for stale in file.parent.iterdir():
-            stale.unlink()
-        draft = file.with_name("draft.duckdb")
-        _work_out(db, str(draft), name, work)
-        db.execute(f"detach {name}")
-        attach(db, draft.replace(file), name)
+    work_out(db, ":memory:", name, work)
 
 
-def _work_out(db: duckdb.DuckDBPyConnection, database: str, name: str, work: Work) -> None:
+def work_out(db: duckdb.DuckDBPyConnection, database: str, name: str, work: Work) -> None:
     db.execute(f"attach {duckdb.ConstantExpression(database)} as {name}")
     with closing(db.cursor()) as own:  # Its temporary tables go with it.
         own.execute("use trail; set TimeZone = 'UTC'; set enable_progress_bar = false")

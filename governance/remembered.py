@@ -16,7 +16,7 @@ def remembered(work_out: Callable[[Index], T]) -> Callable[[Index], T]:
     @wraps(work_out)
     def recall(index: Index) -> T:
         nonlocal last
-        key, known = (index.db, index.settings), last  # Another thread may replace `last`.
+        key, known = (index.version or index.db, index.settings), last  # Another thread may replace `last`.
         if known is None or known[0] != key:
             last = known = key, work_out(index)
         return known[1]

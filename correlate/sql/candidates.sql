@@ -30,7 +30,7 @@ by_name as (
     join hours b on s.dbt_node = b.dbt_node and hour_of(s.moment) = b.hour
     where s.moment between b.since and b.until and may_belong(s.claimed_run, ids, outer_ids)
 )
-select id, epoch_us(moment), null, build, rank from by_name
+select id, epoch_us(moment), null, build, rank from by_name where getvariable('first_build') is not null
 union all
 select
     w.id, epoch_us(w.moment), w.dataset, build,

@@ -5,7 +5,7 @@ delete from logged_hours where hour >= getvariable('first_hour');
 insert into logged_hours
 select
     source, origin, hour_of(start_time) as hour, min(start_time), max(moment), count(*),
-    max(epoch_us(moment) - epoch_us(start_time))
+    count(*) filter (status not in ('failed', 'denied')), max(epoch_us(moment) - epoch_us(start_time))
 from logged
 where start_time >= make_timestamptz(getvariable('first_hour') * 3600000000)
 group by all;
@@ -28,10 +28,11 @@ with records as (
     union all select source, null, time, time from facts.git_changes where path is null
 ),
 hours as (
-    select source, origin, min(since) as since, max(until) as until, count(*) as records
+    select source, origin, min(since) as since, max(until) as until, count(*) as records,
+        count(*) as succeeded
     from records
     group by source, origin, hour_of(since)
-    union all select source, origin, since, until, records from logged_hours
+    union all select source, origin, since, until, records, succeeded from logged_hours
 ),
 waits as (
     select *, epoch(since) - epoch(max(until) over earlier) as wait
@@ -49,7 +50,9 @@ breaks as (
     from waits
     window whole as (partition by source, origin)
 )
-select source, origin, min(since) as since, max(until) as until, sum(records)::bigint as records
+select
+    source, origin, min(since) as since, max(until) as until, sum(records)::bigint as records,
+    sum(succeeded)::bigint as succeeded
 from (
     select *, count(*) filter (after_gap) over (partition by source, origin order by since) as stretch
     from breaks

@@ -55,13 +55,15 @@ create table write_meanings (write ubigint, dataset int, meaning bigint, basis t
 
 create table logged_hours (
     source text, origin text, hour bigint, since timestamptz, until timestamptz,
-    records bigint, longest bigint
+    records bigint, succeeded bigint, longest bigint
 );
 
 -- The rest lets the next build keep what has not changed.
 
 -- The statements of one file that ended in one second.
-create table file_seconds (file ubigint, ended bigint, started bigint, records bigint, digest ubigint);
+create table file_seconds (
+    file ubigint, ended bigint, started bigint, records bigint, scripts bool, digest ubigint
+);
 -- Each run and description, as it was replayed.
 create table marks (key text, family text, time bigint, digest bigint);
 create table checkpoints (time bigint, records_before bigint, state blob);

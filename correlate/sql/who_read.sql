@@ -6,7 +6,7 @@ with found as materialized (
     join (select unnest($datasets, recursive := true)) former
         on former.id = a.dataset and epoch_us(a.time) between former.since and former.until
     where a.action = 'read'
-        and a.dataset in (select unnest($ids))
+        and list_contains($ids, a.dataset)
         and a.end_time >= $since and a.time >= $earliest and a.time < $until
         and ($user is null or lower(a."user") = lower($user))
 ),

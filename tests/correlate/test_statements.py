@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.correlate.history import at
+from tests.correlate.history import History, at, statement
 from trail.errors import QuestionError
 
 DBT = '/* {"app": "dbt", "node_id": "model.p.m"} */ '
@@ -280,3 +280,28 @@ def test_a_cloned_database_is_a_copy_of_each_table(history):
     assert history.reads("prod.s.people") == ["u"]
     assert history.writes("prod.s.people", "operation") == ["create", "drop"]
     assert history.writes("other", "operation") == ["create"]
+
+
+def test_a_postgres_log_of_failures_alone_covers_nothing(tmp_path):
+    log, trail = tmp_path / "postgresql.log", History(tmp_path).trail
+    prefix = "2027-01-04 09:00:00.000 UTC [7] ann@db"
+    failure = f"{prefix} ERROR:  division by zero\n{prefix} STATEMENT:  select 1/0 from s.t\n"
+    for more, verdict in (
+        ("", "Not covered"),
+        (f"{prefix} LOG:  statement: table s.t\n", "Covered"),
+    ):
+        log.write_text(failure + more)
+        trail.ingest("postgres", log)
+        trail.who_read("t")
+        assert trail.notes[1].startswith(f"{verdict} by postgres")
+
+
+def test_the_sql_is_left_out_of_a_long_range_unless_asked_for(history, monkeypatch):
+    monkeypatch.setattr("correlate.questions._MOST_TEXTS_SCANNED", 1)
+    text = "insert into s.t select * from s.t"
+    rows = [statement(minute, "ann", text) for minute in (0, 600)]
+    trail = history.ingest("sql", rows, dialect="postgres").trail
+    for ask in (trail.who_read, trail.who_wrote):
+        assert "statement" not in ask("t").columns and "--statements" in trail.notes[-1]
+        assert ask("t", statements=True)["statement"].to_list() == [text, text]
+        assert ask("t", since=at(300))["statement"].to_list() == [text]

@@ -206,7 +206,8 @@ def test_a_damaged_index_is_built_again(history):
     (file,) = (history.trail.settings.store / "index").glob("*.duckdb")
     file.write_bytes(b"damaged" * 9999)
     history.ingest("sql", [statement(9, "bob", "select * from s.t")], dialect="postgres")
-    assert history.reads("t") == ["ann", "bob"]
+    assert history.reads("t") == history.reads("t") == ["ann", "bob"]
+    assert list(file.parent.glob("*-*.duckdb"))
 
 
 @pytest.mark.parametrize("named", [json.loads, checkpoints.save, checkpoints.DataUnpickler])

@@ -99,8 +99,8 @@ def test_commands_on_a_full_disk(tmp_path):
         ["who-read", "events"],
     ):
         done = capped(tmp_path, *AUDIT, *command, file_bytes=4096)
-        answered = command[0] == "who-read" and "u0" in done.stdout
-        assert answered or (done.returncode and "File too large" in done.stdout + done.stderr), done
+        refused = done.returncode and "File too large" in done.stdout + done.stderr
+        assert "u0" in done.stdout if command[0] == "who-read" else refused, done
         assert "unexpected" not in done.stderr
     assert ingest(tmp_path / ".audit", tmp_path / "second")["accepted"].item() == 1
     site.erase()
