@@ -17,8 +17,8 @@ class Timing(NamedTuple):
     output: str
 
 
-def run_audit(folder: Path, *arguments: str) -> Timing:
-    command = [str(Path(sys.executable).with_name("audit")), *arguments, "--format", "json"]
+def run_audit(folder: Path, *arguments: str, format: str = "json") -> Timing:
+    command = [str(Path(sys.executable).with_name("audit")), *arguments, "--format", format]
     output, notes = folder / "stdout", folder / "stderr"
     peak, cpu, start = 0, _cpu_of_children(), time.perf_counter()
     with (

@@ -3,7 +3,7 @@
 Run it as `python -m bench.streams`. It starts Apache Kafka on loopback.
 
 Both read the same topic of Snowflake statements, one a message, and are timed from when they have
-their partitions. Then statements arrive in a new store at half of the rate stored, while a second
+their partitions. Then more arrive in the same store at half of the rate stored, while a second
 process asks for them again and again. One is answerable when the first answer that holds it ends.
 """
 
@@ -18,6 +18,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from statistics import quantiles
 
@@ -124,11 +125,11 @@ def stored_rate(settings: Settings, count: int) -> float:
     return count / seconds
 
 
-def ask_until(config: Path, count: int) -> list[tuple[float, int]]:
-    """When each answer ended, and how many statements it held."""
+def ask_until(config: Path, since: datetime, count: int) -> list[tuple[float, int]]:
+    """When each answer ended, and how many statements after `since` it held."""
     trail, answers = Trail(config), [(0.0, -1)]
     while answers[-1][1] < count:
-        held = trail.sql(_STORED).item()
+        held = trail.sql(f"{_STORED} where time > '{since.isoformat()}'").item()
         if held == answers[-1][1]:
             time.sleep(_TICK_SECONDS)
         answers.append((time.time(), held))
@@ -138,12 +139,13 @@ def ask_until(config: Path, count: int) -> list[tuple[float, int]]:
 def delays(settings: Settings, records: list[bytes], rate: float) -> list[float]:
     """One partition keeps the order, so an answer with n statements holds the first n."""
     config, spawn = settings.folder / "audit.yml", multiprocessing.get_context("spawn")
+    since = Trail(config).sql("select max(time) from statements").item()
     with consuming(settings), ProcessPoolExecutor(1, spawn) as asker:
         produce(settings, records[:1])
-        while not (settings.store / "catalog.db").exists():
-            time.sleep(_TICK_SECONDS)
-        asker.submit(ask_until, config, 1).result()  # Both processes have now done their imports.
-        asking = asker.submit(ask_until, config, len(records))
+        asker.submit(
+            ask_until, config, since, 1
+        ).result()  # Both processes have now done their imports.
+        asking = asker.submit(ask_until, config, since, len(records))
         due = produce(settings, records[1:], rate)
         answers = asking.result()
     held = [count for _, count in answers]
@@ -159,14 +161,15 @@ def main() -> int:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Kafka() as broker:
         history = Path(scratch, "history.csv")
-        write_history(history, options.events, options.shapes, options.seed)
-        records = pl.read_csv(history).write_ndjson().encode().splitlines()
+        write_history(history, 2 * options.events, options.shapes, options.seed)
+        every = pl.read_csv(history).write_ndjson().encode().splitlines()
+        records, later = every[: options.events], every[options.events :]
         settings = prepare(Path(scratch, "backlog"), broker)
         produce(settings, records)
         bare = max(bare_rate(settings, len(records)) for _ in range(2))
         stored = stored_rate(settings, len(records))
-        arriving = records[: int(stored / 2 * options.seconds)]
-        waits = delays(prepare(Path(scratch, "live"), broker), arriving, stored / 2)
+        arriving = later[: int(stored / 2 * options.seconds)]
+        waits = delays(settings, arriving, stored / 2)
     percentiles = quantiles(waits, n=100)
     size = sum(map(len, records)) / len(records)
     print(f"{len(records):,} events of {size:,.0f} bytes in {options.shapes:,} shapes")
