@@ -1,7 +1,7 @@
-"""Gathers the rows that a reader makes of nested records, without keeping an object for each."""
+"""Gathers the rows that a reader makes of nested records, and the steps that make a batch."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from typing import TypeVar
 
@@ -23,26 +23,25 @@ def in_batches(steps: Iterator[T], options: ReadOptions) -> Iterator[Iterator[T]
 
 
 class FlatRows:
-    """Rows go in as JSON objects, which Polars parses faster than it converts Python's values."""
+    """All cells go into one list, which Polars converts far faster than rows or dictionaries."""
 
-    def __init__(self, schema: Mapping[str, pl.DataType]) -> None:
-        self._schema = pl.Schema(schema)
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
         self._lines: list[int] = []
-        self._rows: list[bytes] = []
+        self._cells: list[str | None] = []
         self._report_numbers: list[int] = []
         self._reports: dict[str | None, int] = defaultdict(count().__next__)
 
-    def add(self, line: int, row: bytes, report: str | None) -> None:
+    def add(self, line: int, cells: Iterable[str | None], report: str | None) -> None:
+        """One cell for each name."""
         self._lines.append(line)
-        self._rows.append(row)
+        self._cells += cells
         self._report_numbers.append(self._reports[report])
 
     def frame(self) -> pl.DataFrame:
-        """The schema's columns, `report` and `LINE`. Rows with equal reports share one text."""
-        rows = pl.DataFrame(schema=self._schema)
-        if self._rows:
-            rows = pl.read_ndjson(b"\n".join(self._rows), schema=self._schema)
-        reports = pl.Series("report", list(self._reports), pl.String)
-        return rows.with_columns(
-            reports.gather(self._report_numbers), pl.Series(LINE, self._lines, pl.Int64)
-        )
+        """The named columns, `report` and `LINE`. Rows with equal reports share one text."""
+        cells, width = pl.Series(self._cells, dtype=pl.String), len(self._names)
+        columns = {name: cells.gather_every(width, at) for at, name in enumerate(self._names)}
+        reports = pl.Series(list(self._reports), dtype=pl.String).gather(self._report_numbers)
+        lines = pl.Series(self._lines, dtype=pl.Int64)
+        return pl.DataFrame({**columns, "report": reports, LINE: lines})

@@ -6,6 +6,7 @@ from hashlib import blake2b
 import polars as pl
 from msgspec import Struct
 from msgspec.json import encode
+from msgspec.structs import astuple
 
 from ingest.batch import Batch, ReadOptions, Rejection
 from ingest.documents import UNDECODABLE, Unreadable
@@ -16,7 +17,7 @@ from ingest.openlineage import spec
 from ingest.openlineage.datasets import datasets_of, tag_value
 from ingest.openlineage.naming import mention
 from ingest.times import parse_times
-from trail.facts import TEXT
+from trail.facts import TEXT, WHOLE
 from trail.names import platform_of
 from trail.namespaces import locate, without_login
 from trail.run_facts import LINEAGE_EVENTS
@@ -52,16 +53,14 @@ class _Row(Struct, omit_defaults=True, gc=False):
     owners: str | None = None
 
 
-_COLUMNS = {name: LINEAGE_EVENTS.columns[name] for name in _Row.__struct_fields__} | {"time": TEXT}
-
-
 class EventBatch:
     """Collects events, and hands them over as one batch."""
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._rows = FlatRows(_COLUMNS)
+        self._rows = FlatRows(_Row.__struct_fields__)
         self._keys: list[str] = []
+        self._written: list[int | None] = []
         self._rejected: list[Rejection] = []
 
     def add(self, line: int, event: spec.Event | Unreadable) -> None:
@@ -75,12 +74,16 @@ class EventBatch:
             self._reject(line, str(error), encode(event))
             return
         row.origin = _sql_origin(event, datasets.engines)
-        kept = encode(row)
-        self._rows.add(line, kept, datasets.report)
-        self._keys.append(blake2b(kept + datasets.digest, digest_size=16).hexdigest())
+        self._keys.append(blake2b(encode(row) + datasets.digest, digest_size=16).hexdigest())
+        self._written.append(row.rows_written)
+        row.rows_written = None  # The other cells are text.
+        self._rows.add(line, astuple(row), datasets.report)
 
     def finish(self, progress: float | None = None) -> Batch:
-        rows = self._rows.frame().with_columns(key=pl.Series(self._keys, dtype=TEXT))
+        rows = self._rows.frame().with_columns(
+            key=pl.Series(self._keys, dtype=TEXT),
+            rows_written=pl.Series(self._written, dtype=WHOLE),
+        )
         times = parse_times(rows["time"], self._options)
         for line, written in rows.filter(times.is_null()).select(LINE, "time").iter_rows():
             cause = f"eventTime {written[:64]!r} is not a time"

@@ -76,9 +76,14 @@ _BESIDE = {
         "session_id",
     )
 }
-_FLAT = dict.fromkeys(
-    (*_JOB_COLUMNS, "truncated", "rows_returned", "rows_written", "entry_time", REPORT_ONLY, FAULT),
-    pl.String(),
+_FLAT = (
+    *_JOB_COLUMNS,
+    "truncated",
+    "rows_returned",
+    "rows_written",
+    "entry_time",
+    REPORT_ONLY,
+    FAULT,
 )
 
 LAYOUT = Layout(
@@ -183,9 +188,8 @@ def _from_documents(raw: pl.DataFrame) -> pl.DataFrame:
         except MALFORMED as error:
             found = [{FAULT: f"it is not laid out as BigQuery's records are: {error}"}]
         for row in found:
-            report = row.pop("report", None)
-            texts = {name: str(value) for name, value in row.items() if value is not None}
-            flat.add(record[LINE], msgspec.json.encode(texts), report)
+            cells = [None if value is None else str(value) for value in map(row.get, _FLAT)]
+            flat.add(record[LINE], cells, row.get("report"))
     cell = pl.col(*_FLAT).str.strip_chars()
     rows = flat.frame().with_columns(pl.when(cell != "").then(cell))
     return rows.with_columns(

@@ -66,7 +66,7 @@ def _convert(parts: Iterable[Documents], options: ReadOptions) -> Batch:
             except (ValueError, RecursionError) as error:
                 reject(rejected, line, json_fault(error), text)
             else:
-                flat.add(line, msgspec.json.encode(_row(event, options)), report_of(event))
+                flat.add(line, _row(event, options).values(), report_of(event))
     texts = pl.selectors.string()
     rows = flat.frame().with_columns(pl.when(texts != "").then(texts))
     records = Records(rows, rejected, progress)
@@ -115,4 +115,4 @@ def _milliseconds(duration: float | str | None) -> str | None:
     return f"{duration * 1000:.0f}" if isinstance(duration, float) else duration
 
 
-_COLUMNS = dict.fromkeys(_row(Event(Metadata(""), Context()), ReadOptions()), pl.String())
+_COLUMNS = list(_row(Event(Metadata(""), Context()), ReadOptions()))
