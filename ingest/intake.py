@@ -17,6 +17,7 @@ from trail.store import Store
 
 _MOST_GATHERED = 5000
 _MOST_WAITING = 2  # Batches not yet stored. With `batch_bytes`, this bounds memory.
+_RECENT_REPORTS = 100_000
 _FILE = "file number"
 
 
@@ -37,6 +38,7 @@ class Intake:
         self._unanalysed = shapes.filter(~pl.col("analysed"))["key"]
         self._workers = Workers()
         self._shaper = Shaper(shapes["key"], self._workers)
+        self._reports = pl.Series(dtype=pl.String)
         self._gathered = _Gathered()
         # The caller reads one batch while the one before is prepared, and a third is written.
         self._preparer, self._writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -117,10 +119,17 @@ class Intake:
                 failed = analysed.filter(~pl.col("analysed"))["key"]
                 self._unanalysed = pl.concat([self._unanalysed, failed])
             if batch.reports.height:
-                self._store.upsert(REPORTS, batch.reports)
+                self._write_reports(batch.reports)
             changed = self._store.upsert(batch.table, batch.rows)
             for row in _tally(batch, changed, self._unanalysed).iter_rows(named=True):
                 self._counts[row.pop(_FILE)].update(row)
+
+    def _write_reports(self, reports: pl.DataFrame) -> None:
+        """The same reports come in batch after batch, and a key is its body's digest."""
+        new = reports.filter(~pl.col("key").is_in(self._reports.implode()))
+        if new.height:
+            self._store.upsert(REPORTS, new)
+            self._reports = pl.concat([self._reports, new["key"]]).tail(_RECENT_REPORTS).rechunk()
 
 
 def _tally(batch: Prepared, changed: pl.Series, unanalysed: pl.Series) -> pl.DataFrame:

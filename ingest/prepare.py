@@ -97,7 +97,12 @@ def _to_analyse(table: FactTable, rows: pl.DataFrame) -> tuple[pl.Series, pl.Ser
 def _with_report_ids(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     given = rows.get_column("report", default=pl.Series(dtype=TEXT)).cast(TEXT)
     distinct = given.drop_nulls().unique()
-    bodies = [Scrubber().urls(body) for body in distinct]
+    # Within JSON, a URL's secret stands before an @ or in its query.
+    suspect = distinct.str.contains("[@?&]")
+    bodies = [
+        Scrubber().urls(body) if look else body
+        for body, look in zip(distinct, suspect, strict=True)
+    ]
     keys = pl.Series([_digest(body) for body in bodies], dtype=TEXT)
     if bodies:
         ids = given.replace_strict(distinct, keys, default=None)

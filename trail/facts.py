@@ -26,6 +26,8 @@ class FactTable:
 
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Exactly this table's columns, in order, with nulls for those that `rows` lacks."""
+        if list(rows.schema.items()) == list(self.columns.items()):
+            return rows
         absent = (pl.lit(None).alias(name) for name in self.columns if name not in rows.columns)
         return rows.with_columns(absent).select(
             pl.col(name).cast(kind) for name, kind in self.columns.items()

@@ -15,7 +15,9 @@ from ingest.forms.frame import LINE, Records, Wanted, wanted_name
 
 _SAMPLE_BYTES = 1 << 16
 _KEY = re.compile(rb'"([^"\\]{1,100})"\s*:')
-_FLOAT_ID = r'[iI][dD]"\s*:\s*-?[0-9]+[.eE]'
+# Polars prints nested values slowly and without escaping all that JSON requires, and prints an id
+# that was rounded to a float as a whole number.
+_RESPELLED = re.compile(rb'"([^"\\]{1,100})(?:"\s*:\s*[{\[]|(?<=[iI][dD])"\s*:\s*-?\d+[.eE])')
 _STYLES: tuple[Callable[[str], str], ...] = (
     str.lower,
     str.upper,
@@ -75,27 +77,26 @@ def _frame(data: bytes, wanted: Wanted) -> pl.DataFrame | None:
         return None
     for name in wanted or ():
         known.setdefault(name, list(dict.fromkeys(style(name) for style in styles)))
+    marked = {key.decode(errors="replace") for key in _RESPELLED.findall(data, 0, _SAMPLE_BYTES)}
+    exact = {name: keys for name, keys in known.items() if marked.intersection(keys)}
     try:
-        schema = {key: pl.String for keys in known.values() for key in keys}
-        cells = pl.read_ndjson(data, schema=schema)
-        found = {
-            name: used
-            for name, keys in known.items()
-            if (used := [key for key in keys if cells[key].null_count() < cells.height])
-        }
-        rows = cells.select(pl.coalesce(keys).alias(name) for name, keys in found.items())
-        # Polars prints nested values without escaping all that JSON requires.
+        rows = _decode_quickly(data, {name: known[name] for name in known if name not in exact})
         opens = rows.select(pl.all().str.contains(r"^[{\[]").any())
-        # It also prints floats anew, which would pass off a rounded id as a whole one.
-        floats = pl.Series([data]).cast(pl.String).str.contains(_FLOAT_ID)[0]
-        respelled = {
-            name: keys
-            for name, keys in found.items()
-            if opens[name][0] or (floats and name.endswith("id"))
-        }
-        return rows.with_columns(_decode_exactly(data, respelled).get_columns())
+        exact |= {column.name: known[column.name] for column in opens if column[0]}
+        redone = _decode_exactly(data, exact)
     except (pl.exceptions.PolarsError, ValueError, RecursionError):
         return None
+    return pl.DataFrame(rows.to_dict() | {each.name: each for each in redone if each.count()})
+
+
+def _decode_quickly(data: bytes, spellings: dict[str, list[str]]) -> pl.DataFrame:
+    if not spellings:
+        return pl.DataFrame()
+    schema = dict.fromkeys(chain(*spellings.values()), pl.String)
+    cells = pl.read_ndjson(data, schema=schema)
+    held = {column.name for column in cells if column.count()}
+    found = {name: [key for key in keys if key in held] for name, keys in spellings.items()}
+    return cells.select(pl.coalesce(keys).alias(name) for name, keys in found.items() if keys)
 
 
 def _spellings(keys: set[str], wanted: Wanted) -> dict[str, list[str]]:

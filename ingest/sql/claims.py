@@ -57,6 +57,8 @@ def _opening(lexicon: Lexicon) -> str:
 
 
 def _comment_tags(texts: pl.Series) -> pl.Series:
+    if texts.is_empty():
+        return texts
     found = (_captured(texts, form) for form in _TAG_COMMENTS)
     joined = pl.concat_str(found, separator=_BETWEEN_COMMENTS, ignore_nulls=True)
     return pl.select(joined.replace("", None)).to_series()
@@ -82,22 +84,20 @@ def _node(notes: pl.Series) -> pl.Series:
 
 def _claim(notes: pl.Series, keys: tuple[str, ...]) -> pl.Series:
     """The value of the first of `keys`: in JSON, `k=v;k=v`, or sqlcommenter's `k='v',k='v'`."""
-    if not notes.count():
-        return notes
-    distinct = notes.drop_nulls().unique()
+    distinct = _Some(notes.unique(), _ANY_KEY).texts if notes.count() else notes.clear()
+    if distinct.is_empty():
+        return notes.clear(len(notes))
     patterns = (f"(?i){_BEFORE_KEY}(?:{key}){_VALUE}" for key in keys)
-    found = (_captured(distinct, each).replace(["null", "None"], None) for each in patterns)
+    found = (pl.lit(_captured(distinct, p)).replace(["null", "None"], None) for p in patterns)
     values = pl.select(pl.coalesce(found).str.replace_many(_ESCAPES)).to_series()
     return notes.replace_strict(distinct, values, default=None, return_dtype=pl.String)
 
 
 def _captured(texts: pl.Series, pattern: str) -> pl.Series:
     """The group that the first match fills. Capturing is slow, so equal matches share it."""
-    some = _Some(texts, pattern)
-    if some.texts.is_empty():
-        return texts.clear(len(texts))
-    matches = some.texts.str.extract_all(pattern).list.first()
-    distinct = matches.unique()
-    groups = distinct.str.extract_groups(pattern).struct.unnest()
-    values = groups.select(pl.coalesce(pl.all())).to_series()
-    return some.spread(matches.replace_strict(distinct, values))
+    matches = texts.to_frame().select(pl.first().str.extract_all(pattern).list.first()).to_series()
+    if not matches.count():
+        return matches
+    distinct = matches.drop_nulls().unique()
+    groups = pl.lit(distinct).str.extract_groups(pattern).struct.unnest()
+    return matches.replace_strict(distinct, pl.coalesce(groups), default=None)
