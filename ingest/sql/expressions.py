@@ -74,7 +74,7 @@ class Clauses:
         waiting: list[tuple[exp.Expr, FlowKind]] = [(root, kind)]
         while waiting:
             node, kind = waiting.pop()
-            form, effect = _nature(type(node))
+            form, effect = _nature(type(node))  # type: ignore[arg-type]
             if form is exp.Column:
                 path = path_of(cast(exp.Column, node), self.platform)
                 if self._is_positional(node.this):
@@ -156,7 +156,7 @@ def _is_default(column: exp.Expr) -> bool:
 
 
 @cache
-def _nature(kind: type) -> tuple[type[exp.Expr] | None, FlowKind]:
+def _nature(kind: type[exp.Expr]) -> tuple[type[exp.Expr] | None, FlowKind]:
     """Which of `_FORMS` a class of node is, if any, and what it does to a value."""
     form = next((form for form in _FORMS if issubclass(kind, form)), None)
     if issubclass(kind, _TRANSPARENT):
