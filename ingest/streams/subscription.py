@@ -66,7 +66,9 @@ class Subscription:
 
         def read() -> None:
             with ThreadPoolExecutor(1) as handler, consuming(kafka, self.group) as consumer:
-                reading = _Reading(consumer, self.topics, partial(handler.submit, handle), report)
+                reading = _Reading(
+                    consumer, self.topics, lambda batch: handler.submit(handle, batch), report
+                )
                 reading.run(health, stop, patience, once)
 
         with suppress(StoppedError):
