@@ -16,7 +16,7 @@ UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _BETWEEN_OBJECTS = re.compile(rb"[\s,\[\]]*+")
 _UP_TO_BRACE = re.compile(rb'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+')
-_UP_TO_OBJECT = re.compile(rb'(?:[^"{]++|"(?:[^"\\]++|\\.)*+"|")*+')
+_UP_TO_OBJECT = re.compile(rb'(?:[^"{]++|"(?:[^"\\]++|\\.)*+"|"(?=.*+\n))*+')
 _UNINDENTED = re.compile(rb'\{\r?\n"')  # Inner objects of such a layout also begin their lines.
 
 
@@ -58,7 +58,7 @@ class Documents(Generic[T]):
         if block.lost is not None:
             yield from self.feed(Block(block.lost, 1.0, last=False))
             yield self._line, Unreadable(CUT_OFF, b"".join(self._open))
-        elif block.last and self._open:
+        elif block.last and (self._open or self._cut_string):
             yield self._abandon()
 
     def _scan(self, piece: bytes) -> Iterator[tuple[int, T | Unreadable]]:
@@ -86,8 +86,8 @@ class Documents(Generic[T]):
         if self._depth:
             self._open.append(piece[start:])
             self._open_bytes += len(piece) - start
-            if self._open_bytes + len(self._cut_string) > MAX_RECORD_BYTES:
-                raise too_large(self._path)
+        if self._open_bytes + len(self._cut_string) > MAX_RECORD_BYTES:
+            raise too_large(self._path)
 
     def _begins_another(self, line: bytes) -> bool:
         """Whether a line opens an object no deeper than the unfinished one, which is thus cut."""
