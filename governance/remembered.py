@@ -16,7 +16,8 @@ def remembered(work_out: Callable[[Index], T]) -> Callable[[Index], T]:
     @wraps(work_out)
     def recall(index: Index) -> T:
         nonlocal last
-        key, known = (index.version or index.db, index.settings), last  # Another thread may replace `last`.
+        key = index.version or index.db, index.settings
+        known = last  # Another thread may replace it.
         if known is None or known[0] != key:
             last = known = key, work_out(index)
         return known[1]

@@ -5,10 +5,12 @@ A card has a headline that says when, who and what, and below it a labelled line
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from duckdb import DuckDBPyRelation
 
+from audit.render import Layout
 from audit.render.cells import as_text, columns_of, fetch
 from audit.render.grid import NO_ROWS
 from audit.render.lines import hang, shorten, wrap
@@ -21,25 +23,52 @@ _MARGIN = 12
 _SHORT_HASH = 10
 _LEADING_COMMENTS = re.compile(r"(?:\s+|--[^\n\r]*|/\*(?![!+]).*?\*/)*+", re.DOTALL)
 _STATUS_WORDS = {"ok": None, "rolled_back": "ROLLED BACK"}
+_CUT_SHORT = "Statements that end in … are cut short; --format json has them whole."
+_REMEMBERED = 50_000
+_BREAK = "\n"
+_ANY_TIME = "0000-00-00T00:00:00.000Z"
+_READ_CELLS = (
+    "strftime(make_timestamp(epoch_us(time)), '%Y-%m-%dT%H:%M:%S.%gZ')",
+    *('"user"', "dataset", "status", "certain", "via", "array_to_string(columns::text[], ', ')"),
+    *("written_by", "job", "run_id", "query_id", "statement"),
+)
 
 
 def reads(rows: DuckDBPyRelation, width: int, notes: list[str]) -> Iterator[str]:
-    return cards(rows, _read_card, width, notes)
+    """There may be millions, so the lines that repeat are laid out once."""
+
+    @lru_cache(_REMEMBERED)
+    def who(user: str | None, dataset: str, status: str | None, certain: bool) -> str:
+        row = {"user": user, "dataset": dataset, "status": status, "certain": certain}
+        first = headline(row | {"time": _ANY_TIME}, "read")
+        return "\n".join(hang(visible(first), width)).removeprefix(_ANY_TIME) + "\n"
+
+    @lru_cache(_REMEMBERED)
+    def what(via: str | None, columns: str | None) -> str:
+        listed = "unknown" if columns is None else columns or "none"
+        return _details({"via": via, "columns": listed}, width)
+
+    @lru_cache(_REMEMBERED)
+    def whence(write: str | None, job: str | None, run: str | None) -> str:
+        saw = labelled("the write by", write)
+        return _details({"saw": saw, "job": joined(job, labelled("run", run))}, width)
+
+    def batches() -> Iterator[str]:
+        for batch in fetch(rows, _READ_CELLS):
+            yield "".join(
+                [
+                    f"{r[0]}{who(*r[1:5])}{what(r[5], r[6])}{whence(r[7], r[8], r[9])}"
+                    f"{detail('query', r[10], width) + _BREAK if r[10] else ''}"
+                    f"{_statement(r[11], width, notes) if r[11] else ''}\n"
+                    for r in batch
+                ]
+            )
+
+    return _or_none(batches())
 
 
 def writes(rows: DuckDBPyRelation, width: int, notes: list[str]) -> Iterator[str]:
     return cards(rows, write_card, width, notes)
-
-
-def _read_card(row: Row) -> Card:
-    columns = "unknown" if row["columns"] is None else ", ".join(row["columns"]) or "none"
-    return headline(row, "read"), {
-        "via": row["via"],
-        "columns": columns,
-        "saw": labelled("the write by", row["written_by"]),
-        "job": joined(row["job"], labelled("run", row["run_id"])),
-        "query": row["query_id"],
-    }
 
 
 def short(commit: str | None) -> str | None:
@@ -92,31 +121,45 @@ def one_line(statement: str) -> str:
 def cards(
     rows: DuckDBPyRelation, card: Callable[[Row], Card], width: int, notes: list[str]
 ) -> Iterator[str]:
-    names, room = rows.columns, width - _MARGIN
+    names = rows.columns
     cells = [
         as_text(value, kind) if kind.id.startswith("timestamp") else value
         for value, kind in columns_of(rows)
     ]
-    empty, shortened = True, False
-    for batch in fetch(rows, cells):
-        empty, lines = False, []
-        for values in batch:
-            row = dict(zip(names, values, strict=True))
-            first, details = card(row)
-            if row.get("statement") and "sql" not in details:
-                statement = visible(one_line(row["statement"]))
-                details["sql"] = shorten(statement, room)
-                shortened |= details["sql"] != statement
-            lines += hang(visible(first), width)
-            lines += (detail(label, text, width) for label, text in details.items() if text)
-            lines.append("")
-        yield "\n".join(lines) + "\n"
-    if empty:
-        yield NO_ROWS
-    if shortened:
-        notes.append("Statements that end in … are cut short; --format json has them whole.")
+
+    def laid_out(values: tuple[Any, ...]) -> str:
+        row = dict(zip(names, values, strict=True))
+        first, details = card(row)
+        text = "\n".join(hang(visible(first), width)) + "\n" + _details(details, width)
+        if row.get("statement") and "sql" not in details:
+            text += _statement(row["statement"], width, notes)
+        return text + "\n"
+
+    return _or_none("".join(map(laid_out, batch)) for batch in fetch(rows, cells))
+
+
+def layout(card: Callable[[Row], Card]) -> Layout:
+    return lambda rows, width, notes: cards(rows, card, width, notes)
+
+
+def _or_none(batches: Iterator[str]) -> Iterator[str]:
+    yield next(batches, NO_ROWS)
+    yield from batches
+
+
+def _details(details: dict[str, str | None], width: int) -> str:
+    return "".join([detail(label, text, width) + "\n" for label, text in details.items() if text])
+
+
+def _statement(text: str, width: int, notes: list[str]) -> str:
+    whole = visible(one_line(text))
+    shown = shorten(whole, width - _MARGIN)
+    if shown != whole and _CUT_SHORT not in notes:
+        notes.append(_CUT_SHORT)
+    return _details({"sql": shown}, width)
 
 
 def detail(label: str, text: str, width: int, margin: int = _MARGIN) -> str:
-    lines = wrap(visible(text), width - margin)
-    return f"  {label}".ljust(margin) + ("\n" + " " * margin).join(lines)
+    if len(text) > width - margin or not (text.isascii() and text.isprintable()):
+        text = ("\n" + " " * margin).join(wrap(visible(text), width - margin))
+    return f"  {label}".ljust(margin) + text

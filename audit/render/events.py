@@ -1,16 +1,10 @@
 """The cards of investigations: activity, traces, timelines, matches, findings and PII."""
 
-from collections.abc import Callable
 from functools import partial
 
-from audit.render import Layout
-from audit.render.cards import Card, Row, cards, headline, joined, labelled, short
+from audit.render.cards import Card, Row, headline, joined, labelled, layout, short
 
 _CLAIMED = "claimed by a comment or tag, not authenticated"
-
-
-def _layout(card: Callable[[Row], Card]) -> Layout:
-    return lambda rows, width, notes: cards(rows, card, width, notes)
 
 
 _list = partial(str.join, ", ")
@@ -24,7 +18,7 @@ def _claim(row: Row) -> str | None:
     return joined(row["claimed_user"], _CLAIMED) if row["claimed_user"] else None
 
 
-@_layout
+@layout
 def activity(row: Row) -> Card:
     told = row | {"status": "ok" if row["action"] == "refused" else row["status"]}
     told["certain"] = row["certain"] or not row["dataset"]
@@ -39,7 +33,7 @@ def activity(row: Row) -> Card:
     }
 
 
-@_layout
+@layout
 def trace(row: Row) -> Card:
     moved = {"copy": "copied it to", "export": "exported it to", "view": "exposed it in the view"}
     action = moved[row["event"]] if row["source"] else row["event"]
@@ -54,7 +48,7 @@ def trace(row: Row) -> Card:
     }
 
 
-@_layout
+@layout
 def timeline(row: Row) -> Card:
     return headline(row | {"dataset": None}, joined(row["action"], row["operation"], ": ") or ""), {
         "via": row["via"],
@@ -65,7 +59,7 @@ def timeline(row: Row) -> Card:
     }
 
 
-@_layout
+@layout
 def matches(row: Row) -> Card:
     place = f"in its {row['found_in'].replace('_', ' ')}"
     place += "" if row["whole_word"] else ", as part of a word"
@@ -75,7 +69,7 @@ def matches(row: Row) -> Card:
     } | ({"sql": None} if row["found_in"] == "text" else {})
 
 
-@_layout
+@layout
 def findings(row: Row) -> Card:
     return headline(row, row["rule"]), {
         "reason": row["reason"],
@@ -84,7 +78,7 @@ def findings(row: Row) -> Card:
     }
 
 
-@_layout
+@layout
 def personal_columns(row: Row) -> Card:
     return f"{row['dataset']}.{row['column']}  {row['status']}", {
         "reason": row["reason"],

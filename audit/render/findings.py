@@ -1,10 +1,9 @@
 """Findings as cards and as GitHub annotations, and the cards of impact, ranks and badges."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from audit.render import Layout
-from audit.render.cards import Card, Row, cards, joined, labelled
+from audit.render.cards import Card, Row, joined, labelled, layout
 from audit.terminal import visible
 from governance.checks.finding import Finding
 
@@ -38,11 +37,7 @@ def _badge(row: Row) -> Card:
     return f"{row['badge']}  {row['dataset']}", details
 
 
-def _as_cards(card: Callable[[Row], Card]) -> Layout:
-    return lambda rows, width, notes: cards(rows, card, width, notes)
-
-
-findings, affected, ranks, badges = map(_as_cards, (_finding, _affected, _ranked, _badge))
+findings, affected, ranks, badges = map(layout, (_finding, _affected, _ranked, _badge))
 
 
 def annotations(found: Iterable[Finding], project: Path) -> Iterator[str]:
