@@ -50,7 +50,7 @@ def _report(
     target = output.mention()
     if verb in ("update", "delete", "merge"):
         reads.pop(target, None)  # It is scanned to find the rows; the text says if it is read.
-    columns = output.columns or []
+    columns = output.columns or ()
     flows = {
         ReportedFlow(column.column_name.lower(), source.mention(), source.column_name.lower())
         for column in columns

@@ -19,7 +19,7 @@ UNKNOWN_PREFIX = "the line prefix is not recognised: give the server's with --lo
 # The server puts a tab after each line break in a message, so SQL cannot pass for a log line.
 CONTINUES = TEXT.str.starts_with("\t") | TEXT.str.starts_with("    ")
 UNINDENTED = re.compile(r"\n(?:(?!\t)|(?<![^\n]\n))")
-"""Splitting only here and at blank lines saves joining most of a long statement's lines again."""
+"""The line feeds that end a blank line or have no tab after them. The others need no joining."""
 _MEANT_AS_A_MESSAGE = rf"{SEVERITY}|^\d{{4}}-\d\d-\d\d|statement: |AUDIT: "
 
 
@@ -56,10 +56,8 @@ def _decode(
     records = join_lines(lines, ~CONTINUES, untabbed)
     rejected = rejections(records.filter(~pl.col("ended")), UNFINISHED)
     records = _split(records.filter("ended"), patterns)
-    unread = records.filter(pl.col("stamp").is_null()).filter(
-        TEXT.str.contains(_MEANT_AS_A_MESSAGE)
-    )
-    rejected += rejections(unread, UNKNOWN_PREFIX)
+    unread = records.filter(pl.col("stamp").is_null())
+    rejected += rejections(unread.filter(TEXT.str.contains(_MEANT_AS_A_MESSAGE)), UNKNOWN_PREFIX)
     return as_entries(_annotate(records.drop_nulls("stamp")), fidelity, rejected, options)
 
 

@@ -78,8 +78,7 @@ def cloud_sql_lines(records: Records) -> pl.DataFrame:
     undated = ~CONTINUES & ~TEXT.str.contains(r"^\d{4}-\d\d-\d\d")
     text = pl.when(undated).then(pl.format("{} {}", "stamp", TEXT)).otherwise(TEXT)
     # An entry may hold a whole message, or only one of its lines.
-    text = text.str.strip_suffix("\n").str.replace_all(r"\n\t", "\n")
-    return rows.drop_nulls("text").with_columns(text=text, ended=True)
+    return rows.drop_nulls("text").with_columns(text=text.str.strip_suffix("\n"), ended=True)
 
 
 def decode_cloud_sql(

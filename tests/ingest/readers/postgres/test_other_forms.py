@@ -100,7 +100,7 @@ def test_cloud_sql_as_gcloud_prints_it(tmp_path):
     entries = [
         {"textPayload": "[7]: [1-1] db=shop,user=ann LOG:  statement: select a"},
         {"textPayload": "\tfrom t"},
-        {"textPayload": "2027-01-02 10:00:02 UTC [7]: db=shop,user=ann LOG:  statement: b\n\tc"},
+        {"textPayload": "2027-01-02 10:00:02 UTC [7]: db=shop,user=ann LOG:  statement: b\n\t\tc"},
         chunk(1, "select * fr"),
         chunk(2, "om u"),
     ]
@@ -108,7 +108,7 @@ def test_cloud_sql_as_gcloud_prints_it(tmp_path):
     (tmp_path / "log").write_text(json.dumps(stamped[::-1], indent=2))
     assert read(tmp_path / "log").select("user", "text").rows() == [
         ("ann", "select a\nfrom t"),
-        ("ann", "b\nc"),
+        ("ann", "b\n\tc"),
         ("bob", "select * from u"),
     ]
 
