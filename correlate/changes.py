@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import duckdb
 import msgspec
 import polars as pl
+from msgspec.structs import replace
 
 from correlate.lookups import NEVER
 from correlate.run import Description, Run
@@ -47,9 +48,16 @@ def replayed_at(told: Run | Description) -> int:
 
 def _marks(told: Sequence[Run | Description], families: Mapping[str, str]) -> Iterator[Row]:
     encode = msgspec.msgpack.Encoder().encode
+    reports: dict[int, int] = {}  # Runs share theirs, and a report is most of a run.
     for each in told:
-        key, family = (each.key, families[each.key]) if isinstance(each, Run) else (None, None)
-        yield key, family, replayed_at(each), digest(encode((family, each)))
+        if isinstance(each, Description):
+            yield None, None, replayed_at(each), digest(encode(each))
+            continue
+        if id(each.report) not in reports:
+            reports[id(each.report)] = digest(encode(each.report))
+        family = families[each.key]
+        content = (family, reports[id(each.report)], replace(each, report=None))
+        yield each.key, family, replayed_at(each), digest(encode(content))
 
 
 def _rows_of(db: duckdb.DuckDBPyConnection, table: FactTable, paths: Sequence[str]) -> str:

@@ -95,7 +95,9 @@ def _touched(
     variants: Sequence[Variant], runs: Sequence[Run], descriptions: Sequence[Description]
 ) -> Iterator[tuple[tuple[str, Touched], int]]:
     reports = [((v.scope.origin, report), v.first) for v in variants for report in v.reports]
-    reports += (((r.origin or NO_ORIGIN, r.report), microseconds(r.start_time)) for r in runs)
+    # Runs come oldest first and share their reports, which are slow to hash.
+    firsts = {(run.origin, id(run.report)): run for run in reversed(runs)}.values()
+    reports += (((r.origin or NO_ORIGIN, r.report), microseconds(r.start_time)) for r in firsts)
     for (origin, report), time in _earliest(reports).items():
         yield from (((origin, each), time) for each in mentions(report))
     for told in descriptions:
@@ -158,11 +160,13 @@ def _described(
 
 
 def _seen_in_runs(naming: Naming, runs: Sequence[Run]) -> Iterator[tuple[Dataset, Hint]]:
+    schemas: dict[tuple[str | None, int], list[tuple[Dataset, tuple[str, ...]]]] = {}
     for run in runs:
-        for touched in mentions(run.report):
-            if touched.schema:
-                dataset, columns = schema_of(naming, run.origin or NO_ORIGIN, touched)
-                yield dataset, Hint(microseconds(run.end_time or run.start_time), columns)
+        if (key := (run.origin, id(run.report))) not in schemas:
+            told = (touched for touched in mentions(run.report) if touched.schema)
+            schemas[key] = [schema_of(naming, run.origin or NO_ORIGIN, each) for each in told]
+        time = microseconds(run.end_time or run.start_time)
+        yield from ((dataset, Hint(time, columns)) for dataset, columns in schemas[key])
 
 
 def _made_later(world: World, variants: Sequence[Variant]) -> Iterator[tuple[Dataset, Hint]]:
