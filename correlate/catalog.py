@@ -95,7 +95,8 @@ class Changes:
         return replace(self, definitions=definitions, presence=presence)
 
 
-class Defining(NamedTuple):
+@dataclass(slots=True)
+class Defining:
     changes: Changes
     dataset: Dataset
     definition: Definition | None
@@ -107,7 +108,8 @@ class Defining(NamedTuple):
         changes.version += changes.presence[dataset].set(time, self.exists)
 
 
-class Relating(NamedTuple):
+@dataclass(slots=True)
+class Relating:
     changes: Changes
     child: Dataset
     parent: Dataset

@@ -2,6 +2,8 @@
 
 import glob
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import duckdb
 import msgspec
@@ -19,10 +21,11 @@ from trail.store import FACT_TABLES, Store
 
 def expose_facts(db: duckdb.DuckDBPyConnection, store: Store) -> None:
     """A view of each fact table, fixed to the files that it has now."""
-    indexed = {path for (path,) in db.execute("from fact_files").fetchall()}
-    files = {table: store.files(table) for table in FACT_TABLES}
+    indexed = dict(db.execute("from fact_files").fetchall())
+    intact = {path for path, stamp in indexed.items() if stamp and stamp == _stamp(path)}
+    files = {table: store.files(table, intact) for table in FACT_TABLES}
     db.execute("truncate fact_files; create schema if not exists facts")
-    load(db, "fact_files", ((path,) for paths in files.values() for path in paths))
+    load(db, "fact_files", ((path, _stamp(path)) for paths in files.values() for path in paths))
     for table, paths in files.items():
         db.execute(f"create or replace view facts.{table.name} as {_rows_of(db, table, paths)}")
     new = [path for path in files[STATEMENTS] if path not in indexed]
@@ -58,6 +61,13 @@ def _marks(told: Sequence[Run | Description], families: Mapping[str, str]) -> It
         family = families[each.key]
         content = (family, reports[id(each.report)], replace(each, report=None))
         yield each.key, family, replayed_at(each), digest(encode(content))
+
+
+def _stamp(path: str) -> int | None:
+    """Reading every file's digest again at each update would be most of its time."""
+    with suppress(FileNotFoundError):
+        return Path(path).stat().st_ctime_ns
+    return None
 
 
 def _rows_of(db: duckdb.DuckDBPyConnection, table: FactTable, paths: Sequence[str]) -> str:

@@ -47,7 +47,7 @@ class Derivation:
         self._runs = [run for run in told.runs if run.key in refolded]
         self._descriptions = [d for d in told.descriptions if replayed_at(d) >= start.time]
         shapes = Shapes(db)
-        shapes.load(each.shape_id for each in (*self._runs, *told.descriptions))
+        shapes.load([r.shape_id for r in self._runs] + [d.shape_id for d in told.descriptions])
         self._pending = load_variants(db, shapes, pending=True)
         self._store_contributions()
         variants = [*self._pending, *load_variants(db, shapes, pending=False)]

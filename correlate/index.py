@@ -21,7 +21,7 @@ import duckdb
 
 from correlate.scripts import FOLDER, script
 from correlate.supplements import CANNOT_KEEP, attach, supplement, work_out
-from trail.catalog import SharedCatalog, current_pointers, open_catalog
+from trail.catalog import SharedCatalog, current_state, open_catalog
 from trail.errors import QuestionError, StoreError
 from trail.files import check_on_disk
 from trail.folder import StoreFolder
@@ -111,7 +111,7 @@ def open_index(settings: Settings) -> Iterator[Index]:
             yield Index(db, settings, trino, str(file))
         except (duckdb.Error, QuestionError) as error:
             if type(error.__cause__ or error) in _READ_FAILURES:
-                files = db.cursor().execute("from trail.fact_files").fetchall()
+                files = db.cursor().execute("select path from trail.fact_files").fetchall()
                 check_on_disk(Path(path) for (path,) in files)
             raise
 
@@ -162,14 +162,16 @@ def _relations_of(name: str) -> re.Pattern[str]:
 def _file_name(folder: StoreFolder, settings: Settings) -> str:
     """A digest of how the index is derived, this package's code included, and one of the facts."""
     sources = sorted([*FOLDER.parent.rglob("*.py"), *FOLDER.parent.rglob("*.sql")])
+    redaction, pointers = current_state(folder, settings.storage)
     rules = (
         folder,
+        redaction,  # An update would keep what was redacted.
         [(key, w.kind, w.namespaces, w.database) for key, w in settings.warehouses.items()],
         settings.aliases,
         duckdb.__version__,
         [source.stat().st_mtime_ns for source in sources],
     )
-    inputs = (rules, current_pointers(folder, settings.storage))
+    inputs = (rules, pointers)
     return "-".join(hashlib.sha256(repr(i).encode()).hexdigest()[:24] for i in inputs) + ".duckdb"
 
 

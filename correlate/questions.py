@@ -96,7 +96,7 @@ def sql(index: Index, query: str) -> Answer:
     """One SELECT, which can reach the trail and nothing else."""
     expose_cost_views(index, query)
     db = index.db
-    files = [path for (path,) in db.execute("from fact_files").fetchall()]
+    files = [path for (path,) in db.execute("select path from fact_files").fetchall()]
     db.execute("set allowed_paths = ?", [files + [glob.escape(path) for path in files]])
     db.execute("set enable_external_access = false; set lock_configuration = true")
     try:

@@ -43,7 +43,8 @@ class Stone(NamedTuple):
     """The lasting table that was renamed to it."""
 
 
-class Assigning(NamedTuple):
+@dataclass(slots=True)
+class Assigning:
     names: dict[Any, Any]
     name: Any
     value: Any

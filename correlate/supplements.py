@@ -33,7 +33,7 @@ def supplement(
     attached = dict(db.execute("select database_name, path from duckdb_databases()").fetchall())
     if name in attached:
         return
-    files = db.execute("from fact_files order by all").fetchall()
+    files = db.execute("select path from fact_files order by all").fetchall()
     digest = hashlib.sha256(repr((attached["trail"], files, inputs)).encode()).hexdigest()
     file = store.index / name / f"{digest[:32]}.duckdb"
     if attach(db, file, name):

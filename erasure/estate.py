@@ -15,7 +15,7 @@ from erasure.recipe_sql import tables_of
 from erasure.requests import RequestBook
 from erasure.subjects import Key
 from erasure.warehouses import Warehouses
-from trail.catalog import current_pointers
+from trail.catalog import current_state
 from trail.errors import ErasureError, SettingsError
 from trail.folder import StoreFolder
 from trail.names import Dataset, dotted
@@ -30,7 +30,7 @@ class Estate:
         self.graph = Graph({}, {})
         self.unanalysed: dict[Dataset, list[str]] = {}
         """The query ids of unanalysed statements that may have copied each dataset."""
-        self.has_trail = bool(current_pointers(StoreFolder(settings.store), settings.storage))
+        self.has_trail = bool(current_state(StoreFolder(settings.store), settings.storage).pointers)
         if self.has_trail:
             with open_index(settings) as index:
                 self.graph = load_graph(index)

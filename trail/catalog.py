@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trail.errors import MissingExtraError, SettingsError, StoreError
 from trail.folder import NAMESPACE, StoreFolder
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import psycopg
 
 INDEX_NAMESPACE = "audit_index"
+LAST_REDACTION = "last redaction"
 WRITERS_LOCK = 0x6175646974
 
 # The first two are laid down by Iceberg's JDBC catalog.
@@ -195,10 +196,15 @@ def open_catalog(folder: StoreFolder, storage: StorageSettings | None) -> Catalo
     return SharedCatalog(storage.catalog, storage.catalog_name)
 
 
-def current_pointers(folder: StoreFolder, storage: StorageSettings | None) -> dict[str, str]:
+class State(NamedTuple):
+    last_redaction: str | None
+    pointers: dict[str, str]
     """They change with every commit. There are none until a fact is stored."""
+
+
+def current_state(folder: StoreFolder, storage: StorageSettings | None) -> State:
     catalog = open_catalog(folder, storage)
     if not catalog.exists():
-        return {}
+        return State(None, {})
     with catalog.transaction() as transaction:
-        return transaction.pointers()
+        return State(transaction.recall(LAST_REDACTION), transaction.pointers())

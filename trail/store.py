@@ -7,7 +7,7 @@ never sees a fact twice. Each commit also does its share of the upkeep.
 import logging
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from pyiceberg.manifest import DataFile
 
 from trail import compaction, seals, sweeping
 from trail.bucket import Bucket
-from trail.catalog import SharedCatalog, open_catalog
+from trail.catalog import LAST_REDACTION, SharedCatalog, open_catalog
 from trail.cost_facts import COST_TABLES
 from trail.erased.redactor import without_erased
 from trail.errors import StoreError
@@ -169,11 +169,11 @@ class Store:
         for sweeper in self._sweepers()[1:]:
             sweeper.sweep_if_due()
 
-    def files(self, table: FactTable) -> list[str]:
+    def files(self, table: FactTable, checked: Container[str] = ()) -> list[str]:
         """Checked paths on this machine. Hold the lock or a lease while reading them."""
         stored = self.current(table)
         paths = [self.storage.on_disk(stored.name(file)) for file in stored.files]
-        check_on_disk(paths)
+        check_on_disk(path for path in paths if str(path) not in checked)
         return list(map(str, paths))
 
     def read(self, table: FactTable, columns: Sequence[str] | None = None) -> pl.DataFrame:
@@ -214,6 +214,8 @@ class Store:
         with self.catalog.transaction() as catalog:
             catalog.point(table.name, old.pointer, new.pointer, NAMESPACE)
             seals.append(catalog, seal)
+            if reason == "redaction":
+                catalog.remember(LAST_REDACTION, after or "")
         self._loaded[table.name] = new
         return new
 

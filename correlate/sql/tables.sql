@@ -1,5 +1,5 @@
 -- The index's tables. Times that are bigints are microseconds since the epoch.
-create table fact_files (path text);
+create table fact_files (path text, stamp bigint);
 
 create table dataset_ids (
     id int, instance text, name text, platform text, last_name text, kind text, columns text[],

@@ -102,7 +102,7 @@ class Publisher:
         facts = store.current(next(table for table in FACT_TABLES if table.name == name))
         known = {facts.name(file): file for file in facts.files}
         files = []
-        for (path,) in self._db.execute("from fact_files").fetchall():
+        for (path,) in self._db.execute("select path from fact_files").fetchall():
             file = Path(path).relative_to(store.folder.path).as_posix()
             if file.startswith(f"{facts.folder}/"):
                 # One that was compacted meanwhile is still there, though its bounds are not.

@@ -214,3 +214,12 @@ def test_a_damaged_index_is_built_again(history):
 def test_a_checkpoint_can_name_no_code(named):
     with pytest.raises(pickle.UnpicklingError, match="does not belong"):
         checkpoints.DataUnpickler(BytesIO(pickle.dumps(named))).load()
+
+
+def test_an_update_keeps_nothing_that_was_redacted(long_history):
+    """Even if the erasure is killed before it removes the index."""
+    trail, late = long_history.trail, [statement(0, "bob", "garbled ( 'secret'", query_id="x")]
+    long_history.ingest("sql", late, dialect="snowflake").datasets()
+    redacted = pl.col("text").str.replace("secret", "gone")
+    Store(trail.settings.store).rewrite(FACT_TABLES[0], lambda rows: rows.with_columns(redacted))
+    assert trail.sql("select text from unanalysed").item() == "garbled ( 'gone'"
