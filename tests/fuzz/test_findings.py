@@ -21,3 +21,10 @@ def test_a_stray_string_that_a_block_cuts_costs_no_event(tmp_path):
         assert (rows.height, [each.cause for each in rejected]) == (2, ["not a JSON object"])
     rows, rejected = read_all(tmp_path, data[: data.index("xx") + 9])
     assert (rows.height, len(rejected)) == (1, 1)
+
+
+def test_bytes_that_are_no_text_in_a_prefix_cost_no_other_line(tmp_path):
+    line = b"2027-01-02 10:00:00.000 UTC%b@shop LOG:  statement: select 1\n"
+    content = line % b" [7] ann" + line % b"\xdd\xa4\xc8\xa2\xdf\x9e\x91\x91"
+    rows, rejected = read_export("postgres", tmp_path, content)
+    assert (rows[0]["user"], len(rows) + len(rejected)) == ("ann", 2)
