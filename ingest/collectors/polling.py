@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from ingest.collectors.collector import Seen, decode_cursor, read_options
+from ingest.collectors.collector import Seen, decode_cursor, read_options, refusal
+from ingest.files import InMemory
 from ingest.parcels import Label, Parcel, wanted_columns
 from trail.errors import MissingExtraError, SourceError
 from trail.health import describe
@@ -33,6 +34,8 @@ class View:
     hint: str = ""
     together: str | None = None
     """A column by which the rows are ordered, whose equal values must share a page."""
+    kept: timedelta = timedelta.max
+    """How long the warehouse keeps a row, where an outage may last longer."""
 
 
 def windows(since: datetime, until: datetime, size: timedelta) -> list[tuple[datetime, datetime]]:
@@ -82,11 +85,22 @@ class Poller:
     def _read(self, query: Query, view: View, now: datetime) -> Iterator[list[Parcel]]:
         lag, seen = self._lag(view), self._seen[view.name]
         seen.begin()
+        expired = self._expired(view, now)
         for since, until in windows(self._reached[view.name] - lag, now, view.window):
             for page in self._pages(query(view.sql, since, until), view.together):
                 yield seen.news(self._pack(Parcel(self._label, page)), remember=until > now - lag)
             self._reached[view.name] = max(self._reached[view.name], until)
-            yield []
+            yield expired  # Not before a query has worked, or each retry would add another.
+            expired = []
+
+    def _expired(self, view: View, now: datetime) -> list[Parcel]:
+        if now - (reached := self._reached[view.name]) <= view.kept:
+            return []
+        cause = (
+            f"statements from {reached:%Y-%m-%dT%H:%MZ} to {now - view.kept:%Y-%m-%dT%H:%MZ} "
+            f"may be missing: the warehouse keeps them for {view.kept.days} days"
+        )
+        return refusal(self._source.kind, InMemory(view.name), cause)
 
     def _pages(self, rows: Iterable[Row], together: str | None) -> Iterator[list[bytes]]:
         wanted = wanted_columns(self._source.kind)

@@ -10,6 +10,7 @@ import msgspec
 from ingest.collectors.polling import Poller, Query, Row, View, fetched, needs_extra
 from ingest.files import InMemory
 from ingest.parcels import Parcel, parcels_of, read_parcel, without_places
+from trail.errors import SourceError
 from trail.settings.collect import Redshift
 
 with needs_extra("Redshift"):
@@ -30,10 +31,19 @@ _HISTORY = """
         and coalesce(h.end_time, h.start_time) < %s::timestamp
     order by h.query_id, t.sequence
 """
-# The client holds a whole result in memory, hence the short window.
 _VIEW = View(
-    "sys_query_history", _HISTORY, timedelta(hours=1), timedelta(hours=2), together="query_id"
+    "sys_query_history",
+    _HISTORY,
+    lag=timedelta(hours=1),
+    window=timedelta(hours=2),  # The client holds a whole result in memory.
+    together="query_id",
+    kept=timedelta(days=7),
 )
+_ACCOUNT = """
+    select user_id, superuser or syslog_access = 'UNRESTRICTED'
+    from svv_user_info where user_name = current_user
+"""
+_ANOTHERS = "select 1 from sys_query_history where user_id <> 1 and user_id <> %s limit 1"
 _STREAM: Path = InMemory("(redshift stream)")
 
 
@@ -51,9 +61,23 @@ def collector(source: Redshift, saved: bytes) -> Poller:
 
         with redshift_connector.connect(**{"timeout": 900} | source.connection) as connection:
             connection.autocommit = True
+            _check_sees_everyone(connection)
             yield query
 
     return Poller(source, saved, [_VIEW], connect, _joined)
+
+
+def _check_sees_everyone(connection: redshift_connector.Connection) -> None:
+    """Redshift hides others' statements without an error, and the cursor would pass them."""
+    with connection.cursor() as cursor:
+        user, unrestricted = cursor.execute(_ACCOUNT).fetchone() or (None, False)
+        # A role may open the view too, which shows only in what it returns.
+        if unrestricted or (user and cursor.execute(_ANOTHERS, [user]).fetchone()):
+            return
+    raise SourceError(
+        "this account sees only its own statements, so nothing was collected; a superuser must "
+        "run ALTER USER ... SYSLOG ACCESS UNRESTRICTED for it"
+    )
 
 
 def _joined(page: Parcel) -> list[Parcel]:

@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -119,36 +120,77 @@ def test_databricks_joins_lineage_and_one_refused_table_holds_up_no_other(site):
     assert "people" in site.read(REPORTS)["body"].item()
 
 
-def test_redshift_texts_are_joined_across_pages_and_rollbacks_are_noted(site, monkeypatch):
+@pytest.fixture
+def redshift():
+    with (
+        postgres_server() as postgres,
+        stand_ins.redshift(postgres) as port,
+        postgres.connect() as admin,
+    ):
+        admin.execute("""
+            create table statements as
+            select case n when 4 then 1 else 10 end as user_id, n::int8 as query_id,
+                n::int8 as transaction_id, 'default'::char(320) as query_label,
+                7 as session_id, 'dev'::char(128) as database_name,
+                'SELECT'::char(32) as query_type, 'success'::char(10) as status,
+                false as result_cache_hit, at as start_time, at as end_time,
+                5000::int8 as execution_time, ''::char(512) as error_message,
+                1::int8 as returned_rows, 'delete from people'::char(4000) as query_text
+            from generate_series(1, 4) n,
+                (select now() at time zone 'utc' - interval '10 minutes' as at) t;
+            create table svv_user_info as
+            select 'postgres' as user_name, 100 as user_id, false as superuser,
+                'UNRESTRICTED' as syslog_access, false as has_role;
+            create view sys_query_history as select s.* from statements s, svv_user_info u
+            where s.user_id = u.user_id or superuser or has_role or syslog_access = 'UNRESTRICTED';
+            create table sys_query_text (query_id int8, sequence int, text char(4000));
+            create table sys_transaction_history (transaction_id int8, status text);
+            insert into sys_query_text values (1, 0, 'select 1')""")
+        connection = {"host": "127.0.0.1", "port": port, "ssl": False}
+        connection |= {"user": "postgres", "password": "dummy", "database": "postgres"}
+        yield admin, {"kind": "redshift", "connection": connection, "since": "1d"}
+
+
+def test_redshift_texts_are_joined_across_pages_and_rollbacks_are_noted(
+    site, redshift, monkeypatch
+):
     monkeypatch.setattr(polling, "PAGE_ROWS", 2)
+    admin, source = redshift
     long = f"select '{'x' * 9000}' from people"
-    with postgres_server() as postgres, stand_ins.redshift(postgres) as port:
-        with postgres.connect() as admin:
-            admin.execute("""
-                create table sys_query_history as
-                select case n when 4 then 1 else 10 end as user_id, n::int8 as query_id,
-                    n::int8 as transaction_id, 'default'::char(320) as query_label,
-                    7 as session_id, 'dev'::char(128) as database_name,
-                    'SELECT'::char(32) as query_type, 'success'::char(10) as status,
-                    false as result_cache_hit, at as start_time, at as end_time,
-                    5000::int8 as execution_time, ''::char(512) as error_message,
-                    1::int8 as returned_rows, 'delete from people'::char(4000) as query_text
-                from generate_series(1, 4) n,
-                    (select now() at time zone 'utc' - interval '10 minutes' as at) t;
-                create table sys_query_text (query_id int8, sequence int, text char(4000));
-                create table sys_transaction_history (transaction_id int8, status text);
-                insert into sys_query_text values (1, 0, 'select 1')""")
-            for number in range(3):
-                chunk = long[number * 4000 :][:4000]
-                admin.execute("insert into sys_query_text values (2, %s, %s)", (number, chunk))
-            connection = {"host": "127.0.0.1", "port": port, "ssl": False}
-            connection |= {"user": "postgres", "password": "dummy", "database": "postgres"}
-            collected = site.collect(kind="redshift", connection=connection, since="1d")
-            assert (collected.accepted, collected.rejected, collected.error) == (3, 0, None)
-            admin.execute("insert into sys_transaction_history values (3, 'rolledback')")
-        assert site.collect(kind="redshift", connection=connection, since="1d").accepted == 1
+    for number in range(3):
+        chunk = long[number * 4000 :][:4000]
+        admin.execute("insert into sys_query_text values (2, %s, %s)", (number, chunk))
+    collected = site.collect(**source)
+    assert (collected.accepted, collected.rejected, collected.error) == (3, 0, None)
+    admin.execute("insert into sys_transaction_history values (3, 'rolledback')")
+    assert site.collect(**source).accepted == 1
     assert site.read().sort("query_id")["user", "text", "status", "truncated"].rows() == [
         ("postgres", "select 1", "ok", False),
         ("postgres", long, "ok", False),
         ("postgres", "delete from people", "rolled_back", False),
     ]
+
+
+@pytest.mark.parametrize(
+    "right", ["syslog_access = 'UNRESTRICTED'", "superuser = true", "has_role = true"]
+)
+def test_a_redshift_account_that_sees_only_itself_is_refused(site, redshift, right):
+    admin, source = redshift
+    admin.execute("""
+        update svv_user_info set syslog_access = 'RESTRICTED';
+        update statements set start_time = start_time - interval '5 hours', end_time = null;
+        update statements set user_id = 100 where query_id = 1""")
+    refused = site.collect(**source)
+    assert refused.accepted == 0 and "SYSLOG ACCESS UNRESTRICTED" in refused.error
+    admin.execute(f"update svv_user_info set {right}")
+    assert site.collect(**source).accepted == 3
+
+
+def test_history_that_redshift_dropped_during_an_outage_is_listed_once(site, redshift):
+    source = redshift[1] | {"since": "7d"}
+    assert site.collect(**source).rejected == 0
+    saved, stopped = json.loads(site.cursor()), ago(days=8)
+    saved["cursor"]["sys_query_history"] = stopped.isoformat()
+    (site.store / "cursors" / "source.json").write_text(json.dumps(saved))
+    assert [site.collect(**source).rejected for _ in range(2)] == [1, 0]
+    assert f"statements from {stopped:%Y-%m-%dT%H:%MZ} to" in site.rejected()["cause"].item()
