@@ -1,6 +1,6 @@
 """Finds subjects in a database's own definitions, which only their authors can change."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
@@ -39,7 +39,15 @@ FROM (
     UNION ALL
     SELECT tableoid, oid, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'c'
     UNION ALL
-    SELECT 'pg_class'::regclass, indexrelid, pg_get_expr(indpred, indrelid) FROM pg_index
+    SELECT 'pg_class'::regclass, indexrelid, pg_get_indexdef(indexrelid) FROM pg_index
+    UNION ALL
+    SELECT tableoid, oid, pg_get_expr(relpartbound, oid) FROM pg_class WHERE relispartition
+    UNION ALL
+    SELECT tableoid, oid, pg_get_ruledef(oid) FROM pg_rewrite WHERE rulename <> '_RETURN'
+    UNION ALL
+    SELECT tableoid, oid, pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal
+    UNION ALL
+    SELECT 'pg_type'::regclass, enumtypid, quote_literal(enumlabel) FROM pg_enum
     UNION ALL
     SELECT tableoid, oid, pg_get_expr(adbin, adrelid) FROM pg_attrdef
 ) defined(class, id, text), pg_identify_object(class, id, 0)
@@ -53,12 +61,18 @@ class Definitions:
     def __init__(self, warehouses: Warehouses, requests: Sequence[Request]) -> None:
         self._warehouses = warehouses
         self._attested = requests[0].attestations
-        self._seen = {outcome.dataset for each in requests for outcome in each.outcomes}
+        self._seen = {(o.dataset, each.id) for each in requests for o in each.outcomes}
+        self._blocked: dict[str, dict[str, Outcome]] = {}
+        """By label and request id."""
 
     def outcomes(
-        self, identifiers: Sequence[Identifier], planned: Collection[str], *, apply: bool
+        self, subjects: Mapping[str, Sequence[Identifier]], planned: Collection[str], *, apply: bool
     ) -> Iterator[Outcome]:
-        """A server is searched only if it is among the `planned`: another may be out of reach."""
+        """`subjects` are by request id.
+
+        A server is searched only if it is among the `planned`: another may be out of reach.
+        """
+        everyone = [each for theirs in subjects.values() for each in theirs]
         for key, warehouse in self._warehouses.settings.warehouses.items():
             label, kind = f"(definitions in {key})", warehouse.kind
             near = warehouse.path.is_file() if warehouse.path else key in planned
@@ -69,17 +83,37 @@ class Definitions:
                 continue
             try:
                 found = pl.DataFrame(holder.query(_QUERIES[kind]).read_all())
-                if names := _quoting(found.with_columns(origin=pl.lit(kind)), identifiers):
-                    mend = "change or drop each, then resume, or run `audit erasure attest`"
-                    reason = f"the subject is written into {', '.join(names)}: {mend}"
-                    yield Outcome(label, "blocked", None, reason)
-                elif apply and label in self._seen:
+                found = _quoting(found.with_columns(origin=pl.lit(kind)), everyone)
+                blocked = {
+                    id_: _blocked_by(label, own)
+                    for id_, theirs in subjects.items()
+                    if found.height and (own := _quoting(found, theirs)).height
+                }
+                if apply and any((label, id_) in self._seen for id_ in subjects.keys() - blocked):
                     holder.settle()  # A dropped definition stays in a file's free space.
             except ErasureError as error:
                 yield Outcome(label, "blocked", None, f"they may quote the subject, and {error}")
+                continue
+            if blocked:
+                self._blocked[label] = blocked
+                yield _blocked_by(label, found)
+
+    def share_of(self, request: Request, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """A definition holds up only the requests of those whom it quotes."""
+        own = (
+            self._blocked[each.dataset].get(request.id) if each.dataset in self._blocked else each
+            for each in outcomes
+        )
+        return [each for each in own if each]
 
 
-def _quoting(definitions: pl.DataFrame, identifiers: Sequence[Identifier]) -> list[str]:
+def _quoting(definitions: pl.DataFrame, identifiers: Sequence[Identifier]) -> pl.DataFrame:
     before = STATEMENTS.conform(definitions)
     after = keyless(identifiers).redact(STATEMENTS, before)
-    return sorted(set(before.filter(after["text"] != before["text"])["key"]))
+    return before.filter(after["text"] != before["text"])
+
+
+def _blocked_by(label: str, definitions: pl.DataFrame) -> Outcome:
+    names = ", ".join(sorted(set(definitions["key"])))
+    mend = "change or drop each, then resume, or run `audit erasure attest`"
+    return Outcome(label, "blocked", None, f"the subject is written into {names}: {mend}")

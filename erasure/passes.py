@@ -111,7 +111,7 @@ class Pass:
         ]
         self._share(steps, self._requests)
         for request in self._requests:
-            self._conclude(request, redactions)
+            self._conclude(request, self._definitions.share_of(request, redactions))
             if (
                 request.deleted != request.recorded
                 or _open(request) != was_open[request.id]
@@ -198,11 +198,11 @@ class Pass:
         request.completed = None if _open(request) else datetime.now(UTC)
 
     def _in_sql_text(self, steps: list[Step], *, apply: bool) -> list[Outcome]:
-        identifiers = self._identifiers()
+        subjects = {each.id: self._identifiers([each]) for each in self._requests}
         planned = {step.table.warehouse for step in steps if step.table}
         return [
-            *self._definitions.outcomes(identifiers, planned, apply=apply),
-            *self._logs.outcomes(identifiers, apply=apply),
+            *self._definitions.outcomes(subjects, planned, apply=apply),
+            *self._logs.outcomes(self._identifiers(), apply=apply),
         ]
 
     def _verify_store(self, store: Store, records: int) -> Outcome:
@@ -212,15 +212,16 @@ class Pass:
         limits = ("the log files that were ingested, and backups of the audit store",)
         return Outcome(STORE, "delete", records, _REDACTED, verified=method, limits=limits)
 
-    def _identifiers(self) -> list[redaction.Identifier]:
-        kinds = {kind for request in self._requests for kind in request.identifiers}
+    def _identifiers(self, only: Sequence[Request] = ()) -> list[redaction.Identifier]:
+        requests = only or self._requests
+        kinds = {kind for request in requests for kind in request.identifiers}
         return [
             redaction.Identifier(value, columns, key.ignores_case_of(value))
             for kind in kinds
             for columns, key in [
                 (self._scope.columns_of(kind), key_of_type(self._settings.erasure, kind))
             ]
-            for request in self._requests
+            for request in requests
             for value in request.identifiers.get(kind, ())
         ]
 

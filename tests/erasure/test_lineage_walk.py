@@ -311,6 +311,14 @@ def test_statements_that_tagging_recorded_are_redacted(site):
     assert (places(site.folder, ANN), site.states()) == ([], ["complete"])
 
 
+def test_a_definition_blocks_only_the_request_of_whom_it_quotes(site):
+    site.run(f"create view theirs as from raw.events where actor = '{ANN}'")
+    assert site.erase(ANN, BOB, approve_large=True)["(definitions in mart)"] == ("blocked", None)
+    assert sorted(site.states()) == ["complete", "incomplete"]
+    assert "main.theirs" in site.trail.certificate(ANN)
+    assert "main.theirs" not in site.trail.certificate(BOB).partition("written into")[2]
+
+
 def test_the_subject_in_a_views_definition_or_a_rejected_files_name(site):
     site.run(
         f"create view theirs as from raw.events where actor = '{ANN}'",

@@ -124,10 +124,22 @@ def test_a_postgres_definition_that_quotes_the_subject_blocks(tmp_path, server):
             create view side.theirs as select n from raw.events where actor in ('{ANN}', 'x');
             create view side.others as select n from raw.events where actor = '{BOB}';
             create function side.is_them(text) returns bool return $1 = '{ANN}';
-            create policy own on raw.events using (actor <> '{ANN}')"""
+            create policy own on raw.events using (actor <> '{ANN}');
+            create table side.t (actor text) partition by list (actor);
+            create table side.part partition of side.t for values in ('{ANN}');
+            create table side.u (actor text);
+            create index flagged on side.u ((actor = '{ANN}'));
+            create rule skip as on insert to side.u where new.actor = '{ANN}' do instead nothing;
+            create trigger watch before update on side.u for each row when (new.actor = '{ANN}')
+                execute function suppress_redundant_updates_trigger();
+            create type side.who as enum ('{ANN}')"""
         )
         assert site.erase()["(definitions in pg)"] == ("blocked", None)
-        named = "function side.is_them(pg_catalog.text), policy own on raw.events, view side.theirs"
+        named = (
+            "function side.is_them(pg_catalog.text), index side.flagged, policy own on raw.events, "
+            "rule skip on side.u, table side.part, trigger watch on side.u, type side.who, "
+            "view side.theirs"
+        )
         assert f"into {named}:" in site.reasons["(definitions in pg)"]
         db.execute("drop schema side cascade; drop policy own on raw.events")
     site.erase()
