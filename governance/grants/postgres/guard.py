@@ -1,7 +1,8 @@
 """An event trigger that takes back at once what dbt's own `grants` would expose.
 
 dbt grants whole tables, as the last step of each build. An administrator's GRANT is left to
-stand, and is drift for the next plan.
+stand, and is drift for the next plan. So only tables whose catalog rows changed since the
+transaction's first write are looked at. That also keeps dbt's threads off each other's tables.
 """
 
 import json
@@ -27,9 +28,10 @@ BEGIN
         FROM json_to_recordset({}) hidden(schema text, name text, role text, columns text[])
         JOIN pg_namespace n ON nspname = schema
         JOIN pg_class c ON (relnamespace, relname) = (n.oid, hidden.name)
-        JOIN pg_attribute ON attrelid = c.oid AND attname = ANY(columns),
+        JOIN pg_attribute a ON attrelid = c.oid AND attname = ANY(columns),
         aclexplode(relacl || attacl)
         WHERE privilege_type = 'SELECT' AND grantee <> relowner AND pg_has_role(relowner, 'USAGE')
+          AND least(age(c.xmin), age(a.xmin)) <= 0
           AND role = CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END
     LOOP
         EXECUTE format('REVOKE SELECT ON %s FROM %s CASCADE', open.name, open.role);

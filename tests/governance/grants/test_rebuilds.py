@@ -57,6 +57,23 @@ def test_masks_hold_after_a_dbt_rebuild(site):
         assert site.sql("select * from marts_masked.leads", "analyst") == [(1, None)]
 
 
+def test_the_guard_touches_only_what_dbt_has_just_granted(site):
+    site.sql("create user builder; grant create, usage on schema marts to builder")
+    site.sql("alter table marts.dim_actors owner to builder")
+    site.apply()
+    site.sql("grant select on marts.dim_actors to analytics_reader")
+    as_dbt = "set application_name = dbt; "
+    other = "create table marts.other (n int); grant select on marts.other to analytics_reader"
+    site.sql(as_dbt + other, "builder")
+    assert site.leaks("analyst") == {"marts.dim_actors.email"}
+    for privilege in ("select", "select (email)"):
+        site.apply()
+        site.sql(f"{as_dbt} grant {privilege} on marts.dim_actors to analytics_reader", "builder")
+        assert site.leaks("analyst") == set()
+    site.sql(f"{as_dbt} revoke all on marts.dim_actors from builder", "builder")
+    site.sql(f"{as_dbt} grant usage on schema marts to intern")
+
+
 def test_masks_hold_after_an_erasure_recomputes_a_table(site, run):
     grouped = "select max(email) as email, count(*) as n from {}raw.actors"
     site.sql(
