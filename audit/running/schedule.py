@@ -8,6 +8,8 @@ from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
+
 from trail.digests import write_private
 from trail.health import Health, StoppedError
 from trail.settings import Settings
@@ -76,26 +78,50 @@ def _recheck(settings: Settings) -> None:
         _tell("recheck", recheck(settings, apply=True))
 
 
+class _Planned(msgspec.Struct):
+    policies: str = ""
+    unseen: frozenset[str] = frozenset()
+    """The datasets that were out of reach, so that no plan has counted their rows."""
+
+
 def _enforce_retention(settings: Settings) -> None:
     """New policies are only planned at their first turn: a mistyped age cannot be undone."""
     from erasure.retention import enforce
+
+    if not _plans_first(settings):
+        _tell("retention", enforce(settings, apply=True, operator=OPERATOR))
+
+
+def _plans_first(settings: Settings) -> bool:
+    """Logs the deletes that no turn has announced yet, and returns whether to wait a turn."""
+    from erasure.retention import enforce
     from erasure.service import turn
 
-    planned = settings.store / "planned-retention.json"
+    file, earlier = settings.store / "planned-retention.json", _Planned()
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        earlier = msgspec.json.decode(file.read_bytes(), type=_Planned)
     policies = settings.model_dump_json(include={"retention"})
-    if planned.exists() and planned.read_text() == policies:
-        _tell("retention", enforce(settings, apply=True, operator=OPERATOR))
-        return
+    changed = policies != earlier.policies
+    if not changed and not earlier.unseen:
+        return False
     with turn(settings, changing=True):  # Even reading a DuckDB file would block an erasure.
         plan = enforce(settings, apply=False)
-    for row in plan.rows:
-        if row["action"] == "delete":
-            _log.warning("retention: %s: %d rows are past their age", row["dataset"], row["rows"])
+    new = [row for row in plan.rows if changed or row["dataset"] in earlier.unseen]
+    deletes = [row for row in new if row["action"] == "delete"]
+    if not changed and not deletes:
+        return False
+    for row in deletes:
+        _log.warning("retention: %s: %d rows are past their age", row["dataset"], row["rows"])
+    unseen = frozenset(r["dataset"] for r in new if r["action"] == "blocked" and r["rows"] is None)
+    for row in new:
+        if row["action"] == "blocked":
+            _log.warning("retention: %s: blocked", row["dataset"])
     _log.warning(
-        "retention: the policies are new or changed, so deleting starts at the next turn; "
+        "retention: this plan is new, so deleting starts at the next turn; "
         "see `audit retention plan`"
     )
-    write_private(planned, policies)
+    write_private(file, msgspec.json.encode(_Planned(policies, unseen)).decode())
+    return True
 
 
 def _tell(chore: str, report: "Report") -> None:

@@ -86,6 +86,22 @@ def test_a_new_or_changed_retention_policy_deletes_from_its_second_turn(tmp_path
     assert turn("9d") == []
 
 
+def test_a_table_that_was_out_of_reach_is_planned_before_it_is_deleted_from(tmp_path, caplog):
+    def turn():
+        settings = configure(tmp_path, **SHOP)
+        next(each for each in chores(settings) if each.name == "retention").do(settings)
+
+    StoreFolder(tmp_path / ".audit").create()
+    turn()
+    assert "shop.main.visits: blocked" in caplog.text
+    visits(tmp_path, ("annika", 20), ("cecilia", 400))
+    turn()
+    assert visits(tmp_path) == ["annika", "cecilia"]
+    assert "1 rows are past their age" in caplog.text
+    turn()
+    assert visits(tmp_path) == ["annika"]
+
+
 def test_a_port_in_use_stops_everything_with_its_cause(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
