@@ -31,11 +31,13 @@ def serve(
     from audit import server
     from audit.live import open_sink, until_signalled
     from audit.server.tokens import Tokens
+    from trail.folder import StoreFolder
 
     settings = settings_of(context)
     given = {name: value for name, value in (("port", port), ("host", host)) if value is not None}
     settings = settings.model_copy(update={"serve": settings.serve.model_copy(update=given)})
     if link:
+        StoreFolder(settings.store).check()  # A new store's link would open no server.
         typer.echo(server.sign_in_link(settings.serve, Tokens.for_store(settings.store)))
         return
     with until_signalled() as stop, open_sink(settings) as sink:

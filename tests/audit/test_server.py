@@ -142,6 +142,12 @@ def test_a_link_expires_and_the_command_prints_a_new_one(server, run, monkeypatc
     assert httpx.get(expired.replace("key=", "key=9")).status_code == 401
 
 
+def test_no_link_is_made_for_a_store_that_does_not_exist(run, tmp_path):
+    outcome = run("serve", "--link", "--store", str(tmp_path / "elsewhere"))
+    assert (outcome.code, (tmp_path / "elsewhere").exists()) == (2, False)
+    assert "there is no store" in outcome.err
+
+
 def test_the_printed_link_signs_a_browser_in_to_read_only(server):
     with httpx.Client(base_url=server.url) as browser:
         assert browser.get("/sign-in?key=é").status_code == 401
