@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from erasure.holders.duckdb_catalog import Catalog, Relation, literal, quoted, scalar
 from erasure.holders.holder import BlockedError
-from erasure.holders.matching import resolve_column
-from erasure.holders.relations import UUID, cutoff, held_texts
+from erasure.holders.matching import cutoff, resolve_column
+from erasure.holders.relations import UUID, held_texts
 from erasure.selection import KeyMatch, Selection
 from trail.errors import ErasureError
 from trail.names import dotted

@@ -6,7 +6,7 @@ from itertools import count
 
 from sqlglot import exp
 
-from erasure.holders.relations import cutoff
+from erasure.holders.matching import cutoff
 from erasure.selection import KeyMatch, Selection
 from trail.errors import ErasureError
 from trail.names import Name

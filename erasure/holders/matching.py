@@ -10,7 +10,7 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from erasure.selection import KeyMatch, Selection
+from erasure.selection import KeyMatch, OlderThan, Selection
 from trail.errors import ErasureError
 
 _HEX = "\\x"
@@ -44,17 +44,14 @@ def selection_columns(selection: Selection) -> list[str]:
     return list(dict.fromkeys(columns))
 
 
-def mask(rows: pa.Table | pa.RecordBatch, selection: Selection) -> pa.Array:
-    """True for each selected row, and never null."""
-    return mask_of(
-        lambda name: [rows.column(resolve_column(name, rows.schema.names))], len(rows), selection
-    )
+def cutoff(age: OlderThan) -> datetime:
+    return age.time if age.time.tzinfo else age.time.replace(tzinfo=UTC)
 
 
 def mask_of(
     columns: Callable[[str], Sequence[pa.Array]], length: int, selection: Selection
 ) -> pa.Array:
-    """As `mask`, where a name may stand for several arrays, or for none if it is all NULL."""
+    """True for each selected row, and never null. A column is several arrays, or none if NULL."""
     nothing = pa.repeat(False, length)
     if selection.keys is None:
         selected = pa.repeat(True, length)
@@ -62,7 +59,7 @@ def mask_of(
         hits = (key_mask(array, key) for key in selection.keys for array in columns(key.column))
         selected = reduce(pc.or_, hits, nothing)
     if limit := selection.older_than:
-        older = (_before(array, limit.time, limit.column) for array in columns(limit.column))
+        older = (_before(array, cutoff(limit), limit.column) for array in columns(limit.column))
         selected = pc.and_(selected, reduce(pc.or_, older, nothing))
     return selected.combine_chunks() if isinstance(selected, pa.ChunkedArray) else selected
 
@@ -215,7 +212,7 @@ def _before(column: pa.Array, time: datetime, name: str) -> pa.Array:
         column = _iso_times(column, name)
     if not pa.types.is_timestamp(column.type):
         raise ErasureError(f"{name} is a {column.type}, and an age needs a date or a timestamp")
-    micros = pa.scalar(time if time.tzinfo else time.replace(tzinfo=UTC)).value
+    micros = pa.scalar(time).value
     limit = -(-micros * _PER_SECOND[column.type.unit] // 10**6)
     limit = max(-(2**63), min(limit, 2**63 - 1))
     return pc.less(column.cast(pa.int64()), limit).fill_null(False)

@@ -27,6 +27,7 @@ from trail.errors import ErasureError, SettingsError
 from trail.names import Name
 
 _LIMITS = ("Backups and free disk blocks are out of reach.",)
+_LOGS = ("_delta_log", ".hoodie", "_spark_metadata")
 
 
 class ParquetHolder:
@@ -94,7 +95,7 @@ class ParquetHolder:
             hidden = set(_passed_over(files))
             for path, mask in hits.items():
                 if swap.fingerprint(path) != seen[path]:
-                    raise BlockedError("another writer changed a file meanwhile: try again")
+                    raise BlockedError(swap.CHANGED)
                 _remove_rows(path, None if path in emptied else mask)
                 if path in hidden and path.exists():  # It must not look like a running writer's.
                     os.utime(path, ns=(seen[path][2],) * 2)
@@ -240,8 +241,11 @@ def _passed_over(files: FileSet) -> list[Path]:
 
 
 def _obstacle(files: FileSet, changing: list[Path]) -> str | None:
-    if any(p.name == "_delta_log" or p.name.endswith(".metadata.json") for p in files.paths):
-        return "it is a Delta or Iceberg table, which changing its files would break"
+    if _has_log(files):
+        return (
+            "it belongs to a Delta, Iceberg or Hudi table or to a Spark stream, which changing "
+            "its files would break"
+        )
     if any(path.stat().st_nlink > 1 for path in changing):
         return "a file has hard links, which would keep the rows: remove the other links"
     hidden = set(changing).intersection(_passed_over(files))
@@ -249,6 +253,14 @@ def _obstacle(files: FileSet, changing: list[Path]) -> str | None:
     if any(time.time() - path.stat().st_mtime < WRITER_SECONDS for path in foreign):
         return "a hidden file may hold the rows, and be a writer's: wait until it is a day old"
     return None
+
+
+def _has_log(files: FileSet) -> bool:
+    """Whether something lists the files with their sizes, in the table's folder or above it."""
+    return any(p.name in _LOGS or p.name.endswith(".metadata.json") for p in files.paths) or any(
+        any((above / log).is_dir() for log in _LOGS) or any(above.glob("metadata/*.metadata.json"))
+        for above in files.root.resolve().parents
+    )
 
 
 def _discard_drafts(files: FileSet) -> None:

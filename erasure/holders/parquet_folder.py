@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from erasure.holders.matching import find_name
+from erasure.holders.parquet_rows import open_parquet
 from trail.errors import ErasureError
 from trail.names import Name
 
@@ -47,7 +47,9 @@ def locate(folder: Path, table: Name) -> Path | None:
         if depth == len(table) and found in names and found in stems:
             raise ErasureError(f"{'.'.join(table)} is both {found} and {stems[found].name}")
         path = (stems | names)[found]
-    return path if path.is_dir() or is_parquet(path) else None
+    if not (path.is_dir() or is_parquet(path)):  # Or it would pass for dropped.
+        raise ErasureError("it is not Parquet, so it cannot be searched: remove it, then resume")
+    return path
 
 
 def table_names(folder: Path, above: Name = ()) -> Iterator[Name]:
@@ -101,7 +103,7 @@ class FileSet:
 
     @cached_property
     def schemas(self) -> list[pa.Schema]:
-        return list(dict.fromkeys(pq.ParquetFile(path).schema_arrow for path in self.visible))
+        return list(dict.fromkeys(open_parquet(path).schema_arrow for path in self.visible))
 
     @cached_property
     def columns(self) -> list[str]:
@@ -129,7 +131,7 @@ class FileSet:
 
     def read(self, path: Path, columns: Sequence[str]) -> tuple[int, dict[str, list[pa.Array]]]:
         """The file's length, and each column from the file, its folders, both or neither."""
-        with pq.ParquetFile(path) as file:
+        with open_parquet(path) as file:
             stored = {column: find_name(column, file.schema_arrow.names) for column in columns}
             rows = file.read(list(set(filter(None, stored.values()))))
             length = file.metadata.num_rows

@@ -21,11 +21,16 @@ _NANOSECOND_REACH_MS = 2**63 // 10**6
 _PART_BYTES = 2**27
 
 
+def open_parquet(source: Path | pa.NativeFile) -> pq.ParquetFile:
+    """As nanoseconds, Spark's INT96 times would wrap around, and the year 9999 pass for 1816."""
+    return pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
+
+
 def copy_without(source: pa.NativeFile, removed: pa.Array, sink: pa.NativeFile) -> None:
     """Write the rows where `removed` is false, one row group at a time."""
     file = pq.ParquetFile(source)
     if not _fits_nanoseconds(source, _int96_columns(file)):
-        file = pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
+        file = open_parquet(source)
     if file.metadata.num_rows != len(removed):
         raise BlockedError("a file changed while it was being read: try again")
     schema = pa.schema(_without_inner_dictionaries(field) for field in file.schema_arrow)
@@ -121,7 +126,7 @@ def _int96_columns(file: pq.ParquetFile) -> list[str]:
 
 
 def _fits_nanoseconds(source: pa.NativeFile, int96_columns: list[str]) -> bool:
-    """Spark's INT96 times are read as nanoseconds, where the year 9999 would wrap around."""
+    """Whether a copy can keep the nanoseconds of INT96 times."""
     for path in int96_columns:
         coarse = pq.ParquetFile(source, coerce_int96_timestamp_unit="ms")
         times = coarse.read([path]).column(0)

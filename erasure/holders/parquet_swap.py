@@ -18,6 +18,7 @@ from erasure.holders.parquet_rows import fitted_parts, flush, layout_of
 from trail.errors import ErasureError
 
 DRAFT = ".audit-draft"
+CHANGED = "another writer changed a file meanwhile: try again"
 _WORKING_FOLDER, _EXCHANGE = -100, 2
 
 
@@ -53,7 +54,7 @@ def rewriting(path: Path) -> Iterator[pa.NativeFile]:
         flush(draft)
         _copy_access(path, draft)
         if fingerprint(path) != before:
-            raise BlockedError("another writer changed a file meanwhile: try again")
+            raise BlockedError(CHANGED)
         drop_checksum(path)
         draft.replace(path.resolve())
         flush(draft.parent)  # Or a power cut could bring the erased rows back.
@@ -81,6 +82,11 @@ def replace_content(files: FileSet, rows: pa.RecordBatchReader) -> None:
                 to.write_table(part)
             (files.visible[0].parent / SUMMARY).unlink(missing_ok=True)
         return
+    if any(path.is_symlink() for path in files.paths):
+        raise BlockedError(
+            "a symbolic link in its folder leads to files that would keep the old rows: "
+            "move them into the folder"
+        )
     draft = draft_of(files.root)
     discard(draft)
     try:
@@ -120,11 +126,11 @@ def _write_folder(
 
 
 def _groups(rows: pa.Table, by: list[str]) -> Iterator[tuple[list[str | None], pa.Table]]:
-    places = [str(place) for place in range(len(by))]
-    keys = pa.table([*(as_text(rows[n]) for n in by), pa.arange(0, len(rows))], [*places, "row"])
     if not by:
         yield [], rows
         return
+    places = [str(place) for place in range(len(by))]
+    keys = pa.table([*(as_text(rows[n]) for n in by), pa.arange(0, len(rows))], [*places, "row"])
     groups = keys.group_by(places, use_threads=False).aggregate([("row", "list")])
     for group, members in enumerate(groups["row_list"]):
         yield [groups[place][group].as_py() for place in places], rows.take(members.values)

@@ -7,8 +7,8 @@ import psycopg
 import pyarrow as pa
 from psycopg import sql
 
-from erasure.holders.matching import resolve_column
-from erasure.holders.relations import UUID, cutoff, find_table, held_texts
+from erasure.holders.matching import cutoff, resolve_column
+from erasure.holders.relations import UUID, find_table, held_texts
 from erasure.selection import KeyMatch, Selection
 from trail.errors import ErasureError
 from trail.names import Name
@@ -160,8 +160,9 @@ def condition(connection: Connection, table: Relation, selection: Selection) -> 
 def key_match(value: sql.Composable, column: Column, key: KeyMatch, place: int) -> sql.Composed:
     """Whether `value` is among the texts bound at `place`."""
     if key.ignore_case and column.category in "SE":
-        template = "lower({value}::text) = ANY(ARRAY(SELECT lower(unnest(${place}::text[]))))"
-    elif column.category == "E":
+        wanted = sql.SQL("unnest(${}::text[])").format(place)
+        return sql.SQL("{} = ANY(ARRAY(SELECT {}))").format(_lower(value, key), _lower(wanted, key))
+    if column.category == "E":
         template = "{value}::text = ANY(${place}::text[])"
     else:
         # An extension's operator, such as citext's, is not used unless it is on the search path.
@@ -172,6 +173,16 @@ def key_match(value: sql.Composable, column: Column, key: KeyMatch, place: int) 
         schema=sql.Identifier(column.type_schema),
         type=sql.Identifier(column.type_schema, column.type),
     )
+
+
+def _lower(value: sql.Composable, key: KeyMatch) -> sql.Composed:
+    """Under the C collation `lower` knows only ASCII, so the key's other letters are listed."""
+    lowered = sql.SQL("lower({}::text)").format(value)
+    cases = {letter.upper() for text in key.values for letter in text if not letter.isascii()}
+    if capitals := sorted(each for each in cases if len(each.lower()) == 1 and each.isupper()):
+        small = "".join(map(str.lower, capitals))
+        return sql.SQL("translate({}, {}, {})").format(lowered, "".join(capitals), small)
+    return lowered
 
 
 def key_texts(connection: Connection, column: Column, key: KeyMatch) -> list[str]:

@@ -2,13 +2,11 @@
 
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
-from datetime import UTC, datetime
 
 import pyarrow as pa
 
 from erasure.holders.matching import as_text, typed_values
-from erasure.selection import KeyMatch, OlderThan
+from erasure.selection import KeyMatch
 from trail.errors import ErasureError
 from trail.names import Name, dotted
 
@@ -40,14 +38,10 @@ def held_texts(key: KeyMatch, kind: pa.DataType) -> list[str]:
     >>> held_texts(KeyMatch("id", frozenset({"02", "2.4", "abc"})), pa.int32())
     ['2']
     """
-    held = typed_values(replace(key, ignore_case=False), kind)
+    held = typed_values(key, kind)
     if kind == pa.binary():
         return [raw.hex() for raw in held.to_pylist()]
     return list(as_text(held).to_pylist())
-
-
-def cutoff(age: OlderThan) -> datetime:
-    return age.time if age.time.tzinfo else age.time.replace(tzinfo=UTC)
 
 
 def spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.RecordBatchReader:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import unquote_plus
-from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
-from pyiceberg.types import IcebergType
+from pyiceberg.types import FixedType, IcebergType, UUIDType
 
 from erasure.holders.iceberg.tree import Entry
 from erasure.holders.matching import find_name, resolve_column, typed_values
@@ -63,7 +62,9 @@ class Columns:
         return next((name for name, present in self.present.items() if present == id_), None)
 
     def arrow_type(self, id_: int) -> pa.DataType:
-        return schema_to_pyarrow(self.types[id_])
+        """A UUID is its sixteen bytes, which Arrow can compare."""
+        kind = schema_to_pyarrow(self.types[id_])
+        return getattr(kind, "storage_type", kind)
 
     def in_file(self, schema: pa.Schema) -> dict[int, str]:
         """The names that a data file has for the table's fields."""
@@ -94,7 +95,7 @@ class Columns:
     def partition_values(self, entry: Entry) -> dict[int, pa.Scalar]:
         values = list(entry.file["partition"].values())
         return {
-            field.source_id: pa.scalar(value.bytes if isinstance(value, UUID) else value)
+            field.source_id: self._scalar(field.source_id, value)
             for place, field in self.identities.get(entry.spec_id, {}).items()
             if place < len(values) and (value := values[place]) is not None
         }
@@ -109,6 +110,11 @@ class Columns:
                 with suppress(IndexError):
                     values[id_] = typed_values(key, self.arrow_type(id_))[0]
         return values
+
+    def _scalar(self, id_: int, value: object) -> pa.Scalar:
+        if isinstance(self.types.get(id_), UUIDType | FixedType):
+            return pa.scalar(getattr(value, "bytes", value), self.arrow_type(id_))
+        return pa.scalar(value)
 
     def _once_called(self, column: str) -> list[int]:
         exact = sum(name.lower() == column.lower() for name in self.present) > 1

@@ -7,7 +7,6 @@ from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyiceberg.exceptions import CommitFailedException, ValidationException
 from pyiceberg.io.pyarrow import ArrowScan, _dataframe_to_data_files
 from pyiceberg.manifest import DataFile
@@ -20,7 +19,7 @@ from erasure.holders.iceberg.search import Search
 from erasure.holders.iceberg.tree import DATA, EQUALITY_DELETES
 from erasure.holders.iceberg.version import Version
 from erasure.holders.matching import distinct_text, mask_of
-from erasure.holders.parquet_rows import fitted_parts
+from erasure.holders.parquet_rows import fitted_parts, open_parquet
 from erasure.selection import Selection
 
 
@@ -70,7 +69,7 @@ def selected_values(search: Search, wanted: Sequence[str]) -> pa.Table:
                 continue
             with search.version.storage.open(address) as source:
                 every = {id_ for alike in ids for id_ in alike}
-                values = search.columns.read(pq.ParquetFile(source), every, address, entry)
+                values = search.columns.read(open_parquet(source), every, address, entry)
             nulls = pa.nulls(len(mask))
             held = (next((values[id_] for id_ in alike if id_ in values), nulls) for alike in ids)
             yield [pc.filter(column, mask) for column in held]

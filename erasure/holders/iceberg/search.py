@@ -23,7 +23,7 @@ from erasure.holders.iceberg.traces import Traces
 from erasure.holders.iceberg.tree import POSITION_DELETES, Entry, decode_document, entries_of
 from erasure.holders.iceberg.uncatalogued import is_document, is_table_file
 from erasure.holders.matching import key_mask, mask_of, selection_columns
-from erasure.holders.parquet_rows import lists_category
+from erasure.holders.parquet_rows import lists_category, open_parquet
 from erasure.selection import Selection
 
 _MOST_FILES_AT_ONCE = 4
@@ -149,7 +149,7 @@ class Search:
         """With `ids`, other fields count as NULL."""
         ids = self.field_ids | self._namesakes.keys() if ids is None else ids
         with self._storage.open(address) as source:
-            file = pq.ParquetFile(source)
+            file = open_parquet(source)
             values = self.columns.read(file, ids, address, entry)
         mask = self._mask(values, file.metadata.num_rows)
         traced = mask.true_count or (entry and self._traced_without_rows(entry, values))

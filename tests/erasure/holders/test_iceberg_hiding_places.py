@@ -1,7 +1,9 @@
+import io
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
+import fastavro
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -302,3 +304,47 @@ def test_retention_removes_old_rows_from_every_snapshot(lake):
         assert lake.holder.verify(EVENTS, selection).remains == ()
         assert lake.actors() == left
     assert places(lake.folder, "old-timer") == []
+
+
+def test_a_uuid_in_the_bounds_and_folder_of_a_file_that_is_long_gone(lake):
+    key = UUID("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
+    rows = pa.table({"actor": pa.array([key.bytes], pa.uuid())})
+    table = lake.create(rows, schema=rows.schema)
+    table.delete()
+    expire_all_but_current(table)
+    for path in lake.events.rglob("*.parquet"):
+        path.unlink()
+    (folder := lake.events / "data" / f"actor={key}").mkdir()
+
+    def bounds():
+        manifests = (
+            fastavro.reader(io.BytesIO(p.read_bytes())) for p in lake.events.rglob("*.avro")
+        )
+        files = (record.get("data_file", {}) for records in manifests for record in records)
+        return [bound["value"] for file in files for bound in file.get("lower_bounds") or ()]
+
+    assert key.bytes in bounds()
+    assert lake.holder.verify(EVENTS, subject(str(key))).remains
+    lake.holder.delete(EVENTS, subject(str(key)))
+    assert (bounds(), folder.exists()) == ([], False)
+    assert lake.holder.verify(EVENTS, subject(str(key))).remains == ()
+
+
+def test_a_uuid_that_only_the_partition_holds(lake):
+    table = lake.create(schema=pa.schema([("actor", pa.uuid()), ("n", pa.int64())]), by="actor")
+    for n in (1, 2):
+        rows = pa.table([[n]], schema=pa.schema([field("n", pa.int64(), 2)]))
+        add_file(table, rows, partition=Record(UUID(int=n).bytes))
+    assert lake.holder.find(EVENTS, subject(str(UUID(int=1)))).rows == 1
+    lake.holder.delete(EVENTS, subject(str(UUID(int=1))))
+    assert lake.load().scan(selected_fields=("n",)).to_arrow()["n"].to_pylist() == [2]
+
+
+def test_sparks_far_future_times_are_not_old(lake):
+    rows = pa.table({"until": [datetime(year, 1, 1, tzinfo=UTC) for year in (9999, 2019)]})
+    table, path = lake.create(schema=rows.schema), lake.folder / "added.parquet"
+    pq.write_table(rows, path)
+    table.add_files([f"file://{path}"])
+    pq.write_table(rows, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    old = Selection(None, OlderThan("until", datetime(2020, 1, 1, tzinfo=UTC)))
+    assert lake.holder.find(EVENTS, old).rows == 1

@@ -5,9 +5,16 @@ from uuid import UUID
 import pyarrow as pa
 import pytest
 
-from erasure.holders.matching import as_text, distinct_text, mask
+from erasure.holders.matching import as_text, distinct_text, mask_of, resolve_column
 from erasure.selection import KeyMatch, OlderThan, Selection
 from trail.errors import ErasureError
+
+
+def mask(rows, selection):
+    def arrays(name):
+        return [rows[resolve_column(name, rows.column_names)]]
+
+    return mask_of(arrays, len(rows), selection)
 
 
 def selected(column, *values, ignore_case=False):

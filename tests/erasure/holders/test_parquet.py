@@ -15,6 +15,7 @@ from erasure.selection import OlderThan, Selection
 from tests.erasure.decoder import places
 from tests.erasure.killing import call, was_killed
 from tests.erasure.lake import ANN, events, make_old, subject
+from tests.erasure.site import EVENTS, Site
 from trail.errors import ErasureError, SettingsError
 
 TABLE = ("events",)
@@ -138,13 +139,6 @@ def test_links(tmp_path, holder):
     erase(holder, tmp_path)
 
 
-def test_a_delta_table_is_not_touched(tmp_path, holder):
-    write(tmp_path, events(ANN))
-    (tmp_path / "events" / "_delta_log").mkdir()
-    with pytest.raises(BlockedError, match="Delta"):
-        holder.delete(TABLE, subject(ANN))
-
-
 def test_retention_by_a_partition_folder(tmp_path, holder):
     write(tmp_path, events("bob", "cy").append_column("day", [["2019-12-31", "2020-01-01"]]), "day")
     holder.delete(TABLE, Selection(None, OlderThan("day", datetime(2020, 1, 1, tzinfo=UTC))))
@@ -186,3 +180,42 @@ def test_a_killed_change_is_readable_and_finishes(tmp_path, holder, by, method):
         if not killed:
             break
     assert step > 0
+
+
+def test_sparks_far_future_times_are_not_old(tmp_path, holder):
+    times = [datetime(year, 1, 1, tzinfo=UTC) for year in (9999, 2019)]
+    path = tmp_path / "events.parquet"
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(events("bob", "cy").append_column("until", [times]), path, **options)
+    holder.delete(TABLE, Selection(None, OlderThan("until", datetime(2020, 1, 1, tzinfo=UTC))))
+    rows = holder.rows(TABLE, Selection(None)).read_all()
+    assert rows.to_pylist() == [{"actor": "bob", "n": 0, "until": times[0].replace(tzinfo=None)}]
+
+
+@pytest.mark.parametrize("log", ["_delta_log", ".hoodie", "_spark_metadata", "metadata"])
+@pytest.mark.parametrize("table", [("t",), ("t", "events")])
+def test_files_that_a_log_lists_are_not_touched(tmp_path, holder, log, table):
+    write(tmp_path / "t", events(ANN, "bob"))
+    (tmp_path / "t" / log).mkdir()
+    (tmp_path / "t" / log / ("v1.metadata.json" if log == "metadata" else "0")).touch()
+    with pytest.raises(BlockedError, match="Delta"):
+        holder.delete(table, subject(ANN))
+
+
+def test_a_recompute_does_not_leave_the_old_rows_behind_a_link(tmp_path, holder):
+    write(tmp_path, events("bob", ANN), "n")
+    (tmp_path / "events" / "n=1").rename(tmp_path / "cold")
+    (tmp_path / "events" / "n=1").symlink_to(tmp_path / "cold")
+    with pytest.raises(BlockedError, match="symbolic link"):
+        holder.replace(TABLE, events("bob").to_reader())
+    assert read(tmp_path)[0] == ("bob", 0)
+
+
+@pytest.mark.parametrize("name", ["people.txt", "people.csv.zst"])
+def test_an_export_in_another_format_does_not_pass_for_dropped(tmp_path, name):
+    (tmp_path / "out").mkdir()
+    site = Site(tmp_path).load(EVENTS).configure("warehouses", "out", kind="parquet", path="out")
+    site.run(f"copy (select actor from raw.events) to '{tmp_path}/out/{name}' (format csv)")
+    site.erase()
+    assert site.states() == ["incomplete"]
+    assert any("not Parquet" in reason for reason in site.reasons.values())

@@ -183,3 +183,10 @@ def test_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "erasure.holders.postgres")
     with pytest.raises(MissingExtraError, match="postgres"):
         importlib.import_module("erasure.holders.postgres")
+
+
+def test_letter_case_is_ignored_whatever_the_collation(postgres):
+    postgres.run('create table t(email text collate "C")')
+    postgres.run("insert into t values ('Änn@x.de'), ('änn@x.de'), ('ÄNN@X.DE'), ('ann@x.de')")
+    for spelling in ("Änn@x.de", "änn@x.de"):
+        assert postgres.holder.find(T, keyed("email", spelling, ignore_case=True)).rows == 3
