@@ -8,7 +8,7 @@ import io
 import pickle
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import duckdb
@@ -16,6 +16,7 @@ import duckdb
 from correlate.catalog import Changes
 from correlate.lookups import NEVER
 from correlate.meaning import Meaning
+from correlate.places import Credit
 from correlate.session import Outcome, Session, Stone
 from trail.names import Dataset
 
@@ -42,6 +43,7 @@ class Memory:
     sessions: dict[tuple[str, bool, str | None], Session] = field(default_factory=dict)
     logged_at: dict[Dataset, int] = field(default_factory=dict)
     runs: dict[str, Meaning] = field(default_factory=dict)
+    credited: set[Credit] = field(default_factory=set)
 
 
 class Place(NamedTuple):
@@ -102,7 +104,7 @@ def save(db: duckdb.DuckDBPyConnection, place: Place, memory: Memory, runs: Iter
     meanings = {key: memory.runs[key] for key in runs if key in memory.runs}
     state = io.BytesIO()
     pickler = _Pickler(state, forgotten)
-    pickler.dump(Memory(memory.changes, memory.staging, sessions, memory.logged_at, meanings))
+    pickler.dump(replace(memory, sessions=sessions, runs=meanings))
     pickler.dump(list(pickler.outcomes))
     db.execute("insert into checkpoints values (?, ?, ?)", [*place, state.getvalue()])
 

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -68,9 +69,11 @@ class Derivation:
         if (needed := self._forgotten()) < self._since:
             return needed
         plain = self._choose_replayed()
-        self._follow_in_order({variant.id for variant in plain})
+        followed = self._follow_in_order({variant.id for variant in plain})
+        load(db, "followed", ((key,) for key in self._outcomes))
         starts = _starts(db)
-        for_spans = ((v, self._replay.spans(v, starts, self._since)) for v in plain)
+        others = _not_followed(db, plain, followed)
+        for_spans = ((v, self._replay.spans(v, starts, self._since)) for v in others)
         spans = [(v.id, time, meanings.number(m)) for v, each in for_spans for time, m in each]
         folded = fold_runs(self._runs, self._replay.memory.runs)
         builds = [_build_row(each, meanings) for each in folded]
@@ -127,10 +130,11 @@ class Derivation:
         load(self._db, "variant_traits", traits)
         return plain
 
-    def _follow_in_order(self, plain: set[int]) -> None:
+    def _follow_in_order(self, plain: set[int]) -> set[int]:
+        """Returns the variants of the statements that it followed."""
         replay, lookups, outcomes = self._replay, self._world.lookups, self._outcomes
         variants = {variant.id: variant for variant in self._pending}
-        due = checkpoints.due(self._db, self._since)
+        due, followed = checkpoints.due(self._db, self._since), set()
         for time, event in self._in_time_order():
             while due and due[-1].time <= time:
                 self._save(due.pop())
@@ -143,10 +147,12 @@ class Derivation:
                 replay.disconnect(event)
             else:
                 variant = variants[event.variant]
+                followed.add(variant.id)
                 outcomes[event.id] = replay.statement(event, variant, plain=variant.id in plain)
         while due:
             self._save(due.pop())
         replay.finish()
+        return followed
 
     def _in_time_order(self) -> Iterator[tuple[int, Statement | Run | Description]]:
         rows = self._db.sql(script("replayed")).to_arrow_table().to_batches(_FETCHED_ROWS)
@@ -185,13 +191,28 @@ def _time(event: tuple[int, object]) -> int:
     return event[0]
 
 
+def _not_followed(
+    db: duckdb.DuckDBPyConnection, plain: list[Variant], followed: set[int]
+) -> Iterator[Variant]:
+    """Each cut down to the statements that take its meaning. Another would invent datasets."""
+    scripts = "select distinct variant from pending semi join covered_scripts using (id)"
+    has_scripts = db.execute("from covered_scripts where ended >= since() limit 1").fetchall()
+    partly = followed.union(*(db.execute(scripts).fetchall() if has_scripts else ()))
+    partly &= {variant.id for variant in plain}
+    query = """
+        select variant, min(started), max(started) from not_followed
+        where variant in (select unnest(?)) group by variant
+    """
+    rows = db.execute(query, [list(partly)]).fetchall() if partly else []
+    yield from (variant for variant in plain if variant.id not in partly)
+    by_id = {variant.id: variant for variant in plain}
+    yield from (replace(by_id[key], since=since, until=until) for key, since, until in rows)
+
+
 def _starts(db: duckdb.DuckDBPyConnection) -> Starts:
     @cache
     def loaded() -> dict[int, Any]:
-        query = """
-            select variant, list_sort(list(started)) from pending
-            where status <> 'disconnected' group by variant
-        """
+        query = "select variant, list_sort(list(started)) from not_followed group by variant"
         variants, times = db.sql(query).to_arrow_table().columns
         return dict(zip(variants.to_pylist(), times.to_numpy(), strict=True))
 

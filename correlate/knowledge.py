@@ -35,6 +35,7 @@ Knowledge = tuple[frozenset[Belief], ...]
 def beliefs(world: World, named: Set[Dataset], temporary_names: Set[str]) -> Iterator[Belief]:
     catalog, naming = world.catalog, world.naming
     yield Belief(_EVERYTHING, tuple(sorted(naming.instances.items())))
+    yield from (Belief(_EVERYTHING, credit, since=credit[0]) for credit in world.credited)
     yield from (Belief(dataset, "known") for dataset in catalog.known)
     yield from (Belief(dataset, "named") for dataset in named - catalog.known)
     yield from (Belief(dataset, since=time) for dataset, time in catalog.first_named.items())
@@ -61,8 +62,6 @@ def earliest_affected(db: duckdb.DuckDBPyConnection, knowledge: Knowledge) -> in
         for before, now in zip(DataUnpickler(io.BytesIO(state)).load(), knowledge, strict=True):
             differing |= before ^ now
     keys = {(*key, belief.since) for belief in differing for key in _keys(belief)}
-    if (*_EVERYTHING, -NEVER) in keys:
-        return -NEVER
     db.execute("create or replace temp table news (kind text, name text, since bigint)")
     load(db, "news", keys)
     ((earliest,),) = db.execute(
@@ -76,7 +75,8 @@ def earliest_affected(db: duckdb.DuckDBPyConnection, knowledge: Knowledge) -> in
         """,
         [PREFIX],
     ).fetchall()
-    return NEVER if earliest is None else int(earliest)
+    regardless = (belief.since for belief in differing if belief.about == _EVERYTHING)
+    return min((NEVER if earliest is None else int(earliest), *regardless))
 
 
 def _keys(belief: Belief) -> Iterator[Key]:

@@ -17,6 +17,9 @@ DEFINING = frozenset({"create", "create_view", "clone"})
 _TEMPORARY_SCHEMAS = ("temp", "_SESSION", "global_temp")
 _RENAMES_INTO_DEFAULT_SCHEMA = frozenset({"snowflake", "mysql"})
 
+Credit = tuple[int, Dataset, tuple[str, ...] | None]
+"""When a run ended, and the table and columns that a later record made of its staging table."""
+
 
 class World:
     """What all sessions share."""
@@ -28,6 +31,7 @@ class World:
         self.locator = Locator(naming, self.catalog)
         self.deriver = Deriver(self.catalog)
         self.staging: dict[Dataset, Stone] = {}
+        self.credited: set[Credit] = set()
 
 
 class Place(NamedTuple):
@@ -141,6 +145,8 @@ class Places:
     def write(self, write: Write, builder: Outcome | None = None) -> None:
         """Record a write by this statement, or by the earlier one whose work it puts in place."""
         outcome = builder if builder and self.lasts else self.outcome
+        if outcome is not self.outcome and outcome.run_end is not None:
+            self.world.credited.add((outcome.run_end, write.dataset, write.columns))
         outcome.meaning.write(write)
         outcome.effective = max(outcome.effective, self.end)
         self.targets.add(write.dataset)

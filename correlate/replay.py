@@ -13,12 +13,13 @@ from correlate.checkpoints import Memory
 from correlate.locate import Scope
 from correlate.lookups import NEVER
 from correlate.meaning import Meaning
+from correlate.naming import is_stepping_stone
 from correlate.places import Places, World
 from correlate.reported import follow_job, follow_record, named
 from correlate.run import Description, Run
 from correlate.session import Outcome, Session
 from correlate.survey import NO_ORIGIN, schema_of
-from correlate.variants import Variant, microseconds
+from correlate.variants import Variant, last_names, microseconds
 from trail.reports import Report
 from trail.shapes import Shape
 
@@ -26,7 +27,7 @@ _CLOCK_SKEW = 5_000_000
 _ERRORS_ABORT = frozenset({"postgres", "redshift"})
 
 Starts = Callable[[int], Sequence[int]]
-"""When the statements of a variant started, in order."""
+"""When those statements of a variant started that take its meaning, in order."""
 
 
 class Statement(NamedTuple):
@@ -44,7 +45,7 @@ class Replay:
     def __init__(self, world: World, shapes: dict[int | None, Shape], memory: Memory) -> None:
         self.world, self.memory = world, memory
         world.catalog.resume(memory.changes)
-        world.staging = memory.staging
+        world.staging, world.credited = memory.staging, memory.credited
         self._shapes = shapes
         self._sessions, self._logged_at = memory.sessions, memory.logged_at
         # Recent meanings, each with the catalog's version and the times for which it holds.
@@ -93,14 +94,16 @@ class Replay:
         key = (origin, run.shape_id, run.report, run.status)
         version, until, meaning = self._jobs.get(key, (-1, 0, Meaning()))
         if version != catalog.changes.version or end >= until:
-            catalog.horizon = NEVER
+            catalog.horizon, version = NEVER, catalog.changes.version
             # Where the log showed the same DDL, it has the exact text and time.
             outputs = (self.world.naming.mention(origin, t.dataset) for t in run.report.writes)
             logged = any(self._logged_at.get(d, -NEVER) >= start - _CLOCK_SKEW for d in outputs)
             lasts = run.status == "ok" and not logged
             meaning = self._job(origin, run.shape_id, run.report, end, lasts=lasts)
-            if not logged:
-                self._jobs[key] = (catalog.changes.version, catalog.horizon, meaning)
+            # The next can be skipped only if it would find, and leave, all as this one did.
+            names = last_names(self._shapes[run.shape_id], [run.report])
+            if not logged and not any(map(is_stepping_stone, names)):
+                self._jobs[key] = (version, catalog.horizon, meaning)
         self.memory.runs[run.key] = meaning
 
     def description(self, told: Description) -> None:
@@ -159,6 +162,7 @@ class Replay:
     ) -> Meaning:
         reported = named(self.world.naming, origin, [report])
         places = Places(self.world, Session(), Scope(origin), time, time, lasts, reported)
+        places.outcome.run_end = time
         follow_job(places, self._shapes[shape_id], report)
         return places.outcome.meaning
 

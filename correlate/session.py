@@ -26,6 +26,8 @@ class Outcome:
     kept: frozenset[Dataset] = frozenset()
     """Those for which a write of it has been committed, whatever becomes of its later ones."""
     statement: int | None = None
+    run_end: int | None = None
+    """Set instead of `statement` if it is a run's."""
 
     def amend(self, write: Write) -> None:
         self.meaning = self.meaning.copy()  # Statements of one shape share theirs.

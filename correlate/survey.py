@@ -77,6 +77,7 @@ def contributions(variant: Variant) -> Iterator[str]:
     steps = list(all_steps(variant.shape.steps))
     if any(step.verb in RESHAPING or step.verb == "use" or step.temporary for step in steps):
         yield str(variant.id)
+        return  # What it drops, renames or makes temporary is no stand-in for an ordinary mention.
     yield from (f"{variant.scope[:3]}{table}" for step in steps for table in tables_of(step))
     for report in variant.reports:
         yield from (f"{variant.scope.origin}{t.dataset}{t.symlinks}" for t in mentions(report))

@@ -37,6 +37,11 @@ def tables_of(step: Step) -> tuple[Table, ...]:
     return (*step.tables, step.target) if step.target else step.tables
 
 
+def last_names(shape: Shape, reports: Iterable[Report]) -> list[str]:
+    names = [table.name[-1] for step in shape.steps for table in tables_of(step)]
+    return names + [t.dataset.name[-1] for report in reports for t in mentions(report)]
+
+
 @dataclass(frozen=True, slots=True)
 class Variant:
     id: int
@@ -70,8 +75,7 @@ class Variant:
 
     @property
     def last_names(self) -> list[str]:
-        names = [table.name[-1] for step in self.shape.steps for table in tables_of(step)]
-        return names + [t.dataset.name[-1] for report in self.reports for t in mentions(report)]
+        return last_names(self.shape, self.reports)
 
     def is_eventful(self, temporary_names: set[str]) -> bool:
         """Whether each of its statements must be followed by itself, in order."""

@@ -32,7 +32,8 @@ where status <> 'disconnected';
 
 -- A schema that is named after a user changes what that user's statements mean.
 create temp table users_seen as
-select "user", min(epoch_us(moment)) as first from logged where moment >= since_time() group by 1;
+select "user", min(epoch_us(moment)) as first from logged
+where moment >= since_time() and "user" is not null group by 1;
 insert into lookups
 select 'a schema', "user", first from users_seen
 where "user" not in (select name from lookups where kind = 'a schema' and first < since());

@@ -58,5 +58,9 @@ create or replace temp table variant_traits (
 create or replace temp table schema_names (name text);
 create or replace temp table carried (id ubigint);
 create or replace temp table opaque (id ubigint);
+create or replace temp table followed (id ubigint);
+create or replace temp view not_followed as
+from pending anti join followed using (id) anti join covered_scripts using (id)
+where status <> 'disconnected';
 create or replace temp table spans (variant ubigint, since bigint, meaning bigint);
 create or replace temp table pins (id ubigint, meaning bigint, effective bigint);

@@ -223,3 +223,69 @@ def test_an_update_keeps_nothing_that_was_redacted(long_history):
     redacted = pl.col("text").str.replace("secret", "gone")
     Store(trail.settings.store).rewrite(FACT_TABLES[0], lambda rows: rows.with_columns(redacted))
     assert trail.sql("select text from unanalysed").item() == "garbled ( 'gone'"
+
+
+def idle(since, count=12):
+    """Enough records that a checkpoint lies after what came before."""
+    return [statement(since + n, "svc", "drop table s.idle") for n in range(count)]
+
+
+def test_a_schema_named_after_a_user_explains_their_reads(history):
+    """Even in a log that has statements without a user."""
+    history.ingest("sql", idle(0), dialect="postgres")
+    nobody = pl.lit(None, pl.String).alias("user")
+    store = Store(history.trail.settings.store)
+    store.rewrite(FACT_TABLES[0], lambda rows: rows.with_columns(nobody))
+    history.datasets()
+    history.ingest("sql", [statement(20, "bob", "select * from t"), *idle(21)], dialect="postgres")
+    history.datasets()
+    history.ingest("sql", [statement(40, "svc", "select * from bob.t")], dialect="postgres")
+    assert history.reads("bob.t") == ["bob", "svc"]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("set search_path = s", "select * from t"),
+        ("drop table if exists s.t", "select * from s.t"),
+    ],
+)
+def test_old_statements_are_not_replayed_at_every_update(history, replayed, tmp_path, texts):
+    old = [statement(n, "ann", text) for n, text in enumerate(texts)]
+    history.ingest("sql", old + idle(10), dialect="postgres").datasets()
+    replayed.clear()
+    history.ingest("sql", idle(30, 1), dialect="postgres").datasets()
+    assert len(replayed) < 5
+    assert_as_if_built_at_once(history.trail, tmp_path / "fresh")
+
+
+def ran_sql(minute, text):
+    told = event(minute, "COMPLETE", f"r{minute}", ["db.s.u"])
+    told["job"]["facets"] = {"sql": {"query": text, "dialect": "postgres"}}
+    return told
+
+
+def test_a_run_gets_the_write_when_its_staging_table_is_put_in_place(history, tmp_path):
+    built = ran_sql(0, "create table db.s.t__dbt_tmp as select id from db.s.u")
+    history.ingest("openlineage", [built]).ingest("sql", idle(1), dialect="postgres").datasets()
+    renamed = statement(20, "svc", "alter table db.s.t__dbt_tmp rename to t")
+    history.ingest("sql", [renamed], dialect="postgres")
+    assert history.writes("s.t", "run_id") == [run_id("r0")]
+    assert_as_if_built_at_once(history.trail, tmp_path / "fresh")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["create table if not exists db.s.t as select id from db.s.u"],
+        [
+            "create table db.s.t__dbt_tmp as select id from db.s.u",
+            "alter table db.s.t__dbt_tmp rename to t",
+        ],
+    ],
+)
+def test_a_repeated_run_means_the_same_after_a_checkpoint(history, tmp_path, texts):
+    runs = [ran_sql(minute, text) for minute, text in enumerate(texts * 6)]
+    history.ingest("openlineage", runs[:-1]).datasets()
+    history.ingest("openlineage", runs[-1:])
+    assert_as_if_built_at_once(history.trail, tmp_path / "fresh")
