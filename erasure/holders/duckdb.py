@@ -23,7 +23,7 @@ _METHOD = (
 )
 _LIMITS = (
     "backups and copies of the DuckDB file, and disk blocks that the file system has freed",
-    "values written into comments",
+    "values written into comments, and ENUM labels of columns other than the key",
 )
 _BATCH_ROWS = 65_536
 

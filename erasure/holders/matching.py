@@ -71,6 +71,10 @@ def key_mask(column: pa.Array, key: KeyMatch) -> pa.Array:
     wanted = typed_values(key, column.type)
     if key.ignore_case and is_text(column.type):
         column, wanted = pc.utf8_lower(column), pc.utf8_lower(wanted)
+    elif key.ignore_case and column.type in (pa.binary(), pa.large_binary()):
+        with suppress(pa.ArrowInvalid):  # Impala and early Spark store text as plain bytes.
+            as_written = key_mask(column.cast(pa.large_string()), key)
+            return pc.or_(as_written, pc.is_in(column, value_set=wanted))
     if len(wanted) == 1:  # Several times faster than hashing every row.
         return pc.equal(column, wanted[0]).fill_null(False)
     return pc.is_in(column, value_set=wanted)

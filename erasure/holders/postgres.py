@@ -33,6 +33,7 @@ _LIMITS = (
     "backups, replicas and subscribers, and disk blocks that the file system has freed",
     "the server log, where it records statements or their parameters",
     "values written into comments, and definitions that were changed or dropped",
+    "enum labels of columns other than the key, and large objects that the rows referred to",
 )
 _STATISTICS_LIMIT = (
     "old planner statistics in pg_statistic, until the database's owner runs VACUUM FULL on it"

@@ -92,3 +92,10 @@ def test_a_missing_column_is_an_error():
 def test_distinct_text_joins_parts_of_different_types():
     parts = [[pa.array([1, 1, 2])], [pa.array(["2", "3"])]]
     assert distinct_text(parts, ["k"]).to_pydict() == {"k": ["1", "2", "3"]}
+
+
+def test_text_that_is_stored_as_bytes_ignores_case_too():
+    selection = Selection((KeyMatch("k", frozenset({"ann@x.de"}), ignore_case=True),))
+    rows = pa.table({"k": [b"Ann@x.de", b"ann@x.de", b"bob@x.de", None]})
+    assert mask(rows, selection).to_pylist() == [True, True, False, False]
+    assert mask(pa.table({"k": [b"ann@x.de", b"\xff"]}), selection).to_pylist() == [True, False]
