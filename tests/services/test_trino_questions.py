@@ -1,17 +1,15 @@
 """DuckDB on a local store and Trino on a shared one give the same rows and the same notes."""
 
 import json
+import re
 
 import pytest
 from polars.testing import assert_frame_equal
 
-from correlate.answer import Window
 from correlate.graph import load_graph
 from correlate.index import open_index
-from correlate.lookup import find_dataset
 from correlate.trino.engine import Trino
 from erasure.redaction import Identifier, redact, remaining
-from governance.grants import readers
 from tests.correlate.history import at, statement
 from tests.services.shared_store import machine, storage_of
 from trail.errors import QuestionError, StoreError
@@ -20,7 +18,9 @@ from trail.store import Store
 ACTORS = "marts.dim_actors"
 AWKWARD = "o'hara \\ é ? $1"
 BUDGETS = {"a": {"credits": 1}}
+GRANTS = {"roles": {"reader": {"members": ["LOADER", "IDLE"], "select": ["s.b"]}}}
 SETTINGS = {
+    "warehouses": {"d": {"kind": "snowflake"}},
     "governance": {"pii": ["dim_actors.email", "dim_actors.ip_address"]},
     "people": {"Connie": ["contractor", "analyst_2"]},
     "cost": {"credit_price": 3, "products": {"shop": [ACTORS]}, "budgets": BUDGETS},
@@ -67,6 +67,10 @@ QUESTIONS = {
     "pii": lambda t: t.pii(),
     "impact": lambda t: t.impact(f"{ACTORS}.email", days=36_500),
     "tests rank": lambda t: t.tests_rank(days=36_500),
+    "certify": lambda t: t.certify(),
+    "who-can-read": lambda t: t.who_can_read("s.b"),
+    "grants unused": lambda t: t.grants_unused(36_500),
+    "grants violations": lambda t: t.grants_violations(),
     "cost": lambda t: t.cost(["team", "day", "dataset"]),
     "cost diff": lambda t: t.cost_diff(since=at(1500), until=at(3000)),
     "cost budgets": lambda t: t.cost_budgets(at(3000)),
@@ -88,6 +92,7 @@ def trails(storage, shared, tmp_path_factory):
         (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     both = machine(folder / "local", {}, **SETTINGS), machine(folder / "far", storage, **SETTINGS)
     for trail in both:
+        (trail.settings.folder / "grants.yml").write_text(json.dumps(GRANTS))
         trail.ingest("postgres", incident / "postgres" / "postgresql.csv")
         trail.ingest("openlineage", incident / "openlineage.jsonl")
         trail.ingest("dbt", incident / "dbt")
@@ -109,9 +114,10 @@ def asked(monkeypatch):
     return queries
 
 
-def timeless(notes):
-    """A range of so many days begins at a time that depends on the clock."""
-    return [note for note in notes if not note.startswith("Range: since")]
+def notes_of(trail):
+    """Without its own folder, and without the times that depend on the clock."""
+    told = (note.replace(str(trail.settings.folder), "") for note in trail.notes)
+    return [re.sub(r"\S+\.\d+Z", "", note) for note in told if not note.startswith("Range: since")]
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
@@ -121,20 +127,27 @@ def test_the_same_answer(trails, asked, question):
     assert expected.height
     assert not asked
     assert_frame_equal(QUESTIONS[question](far), expected, rel_tol=1e-9, abs_tol=1e-9)
-    assert timeless(far.notes) == timeless(local.notes)
+    assert notes_of(far) == notes_of(local)
     assert asked
 
 
-def test_the_same_for_erasure_and_grants(trails):
+def test_the_same_report(trails, asked, tmp_path):
+    def tables(trail):
+        page = trail.report(tmp_path / "report.html", dataset=ACTORS).read_text()
+        return re.findall(r"<table.*?</table>", page, re.DOTALL)
+
+    local, far = map(tables, trails)
+    assert local and asked
+    assert far == local
+
+
+def test_the_same_for_erasure(trails):
     def seen(trail):
         with open_index(trail.settings) as index:
-            actors = find_dataset(index, ACTORS)
-            wanted = [{"instance": actors.instance, "dataset": actors.name, "name": "email"}]
-            reads = index.fetch(readers._READS, wanted, *Window().parameters().values())
-            return load_graph(index), index.ask("unanalysed_copies").fetchall(), reads
+            return load_graph(index), index.ask("unanalysed_copies").fetchall()
 
     local, far = map(seen, trails)
-    assert local[0].derivations and local[1] and local[2]
+    assert local[0].derivations and local[1]
     assert far == local
 
 
