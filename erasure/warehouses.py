@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from erasure.holders.holder import Described, Holder
-from trail.errors import MissingExtraError
 from trail.names import Dataset, Name, dotted, split
 from trail.settings import Settings, Warehouse
 
@@ -95,9 +94,7 @@ def _connect(key: str, warehouse: Warehouse, folder: Path) -> Holder | None:
 
         return ParquetHolder(warehouse.path)
     if warehouse.kind == "postgres" and warehouse.dsn:
-        try:
-            from erasure.holders.postgres import PostgresHolder
-        except ModuleNotFoundError as error:
-            raise MissingExtraError("erasure in PostgreSQL", "postgres") from error
+        from erasure.holders.postgres import PostgresHolder
+
         return PostgresHolder(warehouse.dsn)
     return None

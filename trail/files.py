@@ -106,7 +106,7 @@ class Files:
         if not path.exists():
             self._make_folder(path.parent)
             path.mkdir(exist_ok=True)
-            _flush_folder(path.parent)
+            flush(path.parent)
 
 
 class BucketFiles(Files):
@@ -153,11 +153,12 @@ def write_whole(path: Path, content: Content) -> None:
     except OSError:
         Path(draft).unlink(missing_ok=True)
         raise
-    _flush_folder(path.parent)
+    flush(path.parent)
 
 
-def _flush_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def flush(path: Path) -> None:
+    """Put a file or a folder on the disk, so that a power cut does not undo it."""
+    descriptor = os.open(path, os.O_RDONLY)  # A folder has no file object.
     try:
         os.fsync(descriptor)
     finally:

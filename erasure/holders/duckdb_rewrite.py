@@ -19,7 +19,7 @@ from erasure.holders.duckdb_catalog import (
     scalar,
 )
 from erasure.holders.holder import BlockedError
-from erasure.holders.parquet_rows import flush
+from trail.files import flush
 from trail.names import dotted
 
 Stamp = tuple[int, int, int, bool]

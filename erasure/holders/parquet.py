@@ -21,9 +21,10 @@ from erasure.holders.matching import (
     selection_columns,
 )
 from erasure.holders.parquet_folder import SUMMARY, FileSet, is_hidden, locate, table_names
-from erasure.holders.parquet_rows import WRITER_SECONDS, copy_without, flush, lists_category
+from erasure.holders.parquet_rows import WRITER_SECONDS, copy_without, lists_category
 from erasure.selection import Selection
 from trail.errors import ErasureError, SettingsError
+from trail.files import flush
 from trail.names import Name
 
 _LIMITS = ("Backups and free disk blocks are out of reach.",)

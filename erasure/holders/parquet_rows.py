@@ -1,6 +1,5 @@
 """Writes Parquet rows again, changing nothing about them that a reader sees."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -65,15 +64,6 @@ def fitted_parts(rows: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.T
             batches, size = [], 0
     if batches:
         yield pa.Table.from_batches(batches)
-
-
-def flush(path: Path) -> None:
-    """Put a copy on disk before its original goes, or a power cut would take everyone's rows."""
-    descriptor = os.open(path, os.O_RDONLY)  # A folder has no file object.
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def layout_of(file: pq.ParquetFile) -> dict[str, Any]:

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from erasure.holders.holder import BlockedError
 from erasure.holders.matching import as_text
 from erasure.holders.parquet_folder import NULL_PARTITION, SUMMARY, FileSet
-from erasure.holders.parquet_rows import fitted_parts, flush, layout_of
+from erasure.holders.parquet_rows import fitted_parts, layout_of
 from trail.errors import ErasureError
+from trail.files import flush
 
 DRAFT = ".audit-draft"
 CHANGED = "another writer changed a file meanwhile: try again"

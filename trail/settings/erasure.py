@@ -11,7 +11,7 @@ from trail.settings.section import Duration, Section, SettingsPath
 class KeyColumn(Section):
     column: str = Field(min_length=1)
     ignore_case: bool | None = None
-    """Unless set, case is ignored for e-mail addresses and for nothing else."""
+    """Unless set, case is ignored for e-mail addresses and UUIDs."""
 
 
 def _key_columns(written: Any) -> Any:

@@ -16,8 +16,8 @@ import pyarrow as pa
 from pyarrow.fs import FileSelector, FileSystem, FileType, LocalFileSystem
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
-from erasure.holders.parquet_rows import flush
 from trail.bucket import Bucket, Version
+from trail.files import flush
 
 MARKER = ".s3-marker"
 """Ends the address of an old version that has a name and no content."""
