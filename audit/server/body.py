@@ -3,7 +3,7 @@
 import gzip
 import io
 import zlib
-from itertools import count
+from functools import cache
 from typing import Annotated
 
 import msgspec
@@ -15,10 +15,6 @@ from ingest.forms.objects import json_fault
 MOST_EVENTS = 50_000
 _BATCH = msgspec.json.Decoder(Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MOST_EVENTS)])
 _MANY_COMMAS = 2_000_000  # Fewer cannot make a list that matters beside the body itself.
-
-
-class _Item:
-    pass
 
 
 async def received(request: Request, limit: int) -> bytes:
@@ -51,7 +47,7 @@ def events_in(body: bytes) -> tuple[list[bytes], str | None]:
     try:
         if body.startswith(b"["):
             if body.count(b",") > _MANY_COMMAS:
-                _count_first(body)
+                msgspec.json.decode(body, type=_short_array())
             return [bytes(each) for each in _BATCH.decode(body)], None
         msgspec.json.decode(body, type=msgspec.Raw)
     except msgspec.ValidationError:
@@ -61,16 +57,11 @@ def events_in(body: bytes) -> tuple[list[bytes], str | None]:
     return [body], None
 
 
-def _count_first(body: bytes) -> None:
-    """Slower, but it stops at the limit, where msgspec checks a list once it is whole."""
-    numbers = count(1)
-
-    def counted(*_: object) -> _Item:
-        if next(numbers) > MOST_EVENTS:
-            raise ValueError("too many")  # msgspec makes this a ValidationError.
-        return _Item()
-
-    msgspec.json.decode(body, type=list[_Item], dec_hook=counted)
+@cache
+def _short_array() -> type:
+    """Decoding to this stops at the limit, where msgspec checks a list only once it is whole."""
+    places = [(f"at{place}", msgspec.Raw, msgspec.Raw()) for place in range(MOST_EVENTS)]
+    return msgspec.defstruct("Batch", places, array_like=True, forbid_unknown_fields=True)
 
 
 def _too_large(limit: int) -> HTTPException:

@@ -14,10 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 import trustme
+from fastapi import HTTPException
 from openlineage.client import OpenLineageClient
 from openlineage.client.event_v2 import Job, OutputDataset, Run, RunEvent, RunState
 from openlineage.client.transport.http import HttpConfig, HttpTransport
 
+from audit.server.body import MOST_EVENTS, events_in
 from audit.server.guard import knows_host, knows_origin
 from audit.server.tokens import Tokens
 from tests.serving import served
@@ -140,6 +142,13 @@ def test_a_link_expires_and_the_command_prints_a_new_one(server, run, monkeypatc
     expired = new_link()
     assert "--link" in httpx.get(expired).text
     assert httpx.get(expired.replace("key=", "key=9")).status_code == 401
+
+
+def test_a_batch_with_many_commas_is_judged_by_its_events_alone():
+    dense = b'{"a":1e999,"b":[' + b"{}," * 2_100_000 + b"{}]}"
+    assert len(events_in(b"[" + dense + b",0" * (MOST_EVENTS - 1) + b"]")[0]) == MOST_EVENTS
+    with pytest.raises(HTTPException, match="413"):
+        events_in(b"[" + dense + b",0" * MOST_EVENTS + b"]")
 
 
 def test_no_link_is_made_for_a_store_that_does_not_exist(run, tmp_path):
