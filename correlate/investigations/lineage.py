@@ -1,7 +1,7 @@
 """What fed a dataset at one moment, and what it fed. The cost follows the neighbourhood alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -65,15 +65,25 @@ def lineage(
     notes = [f"Lineage of {focus}, as of {moment}.", *focus.notes]
     found: list[tuple[Side, int, Step]] = []
     sides: tuple[Side, ...] = ("upstream", "downstream") if direction == "both" else (direction,)
+    labels: dict[int, tuple[str, str]] = {}
     for side in sides:
-        start = (focus.dataset.id, focus.column)
-        for taken, (level, step) in enumerate(walk(index, start, side, before)):
+        reached: list[tuple[int, Step]] = []
+        for level, each in enumerate(
+            walk(index, (focus.dataset.id, focus.column), side, before), 1
+        ):
+            reached += ((level, step) for step in each)
+            if (depth is not None and level > depth) or (
+                limit is not None and len(reached) > limit
+            ):
+                break
+        named = labels_of(index, (end[0] for _, step in reached for end in (step.near, step.far)))
+        labels |= named
+        for taken, (level, step) in enumerate(_in_order(reached, named)):
             if (depth is not None and level > depth) or taken == limit:
                 cut = f"{taken} edges" if taken == limit else f"depth {depth}"
                 notes.append(f"There is more {side}, beyond {cut}.")
                 break
             found.append((side, level, step))
-    labels = labels_of(index, (end[0] for *_, step in found for end in (step.near, step.far)))
     rows = []
     for side, level, (near, far, kind, certain, origin) in found:
         since = from_micros(origin.since) if origin.since > -FOREVER else None
@@ -88,16 +98,23 @@ def lineage(
     )
 
 
-def walk(
-    index: Index, start: Node, side: Side, before: datetime | None
-) -> Iterator[tuple[int, Step]]:
-    """Breadth first."""
+def _in_order(reached: list[tuple[int, Step]], datasets: Iterable[int]) -> list[tuple[int, Step]]:
+    """By depth, and then as `datasets` are ordered."""
+    places = {number: place for place, number in enumerate(datasets)}
+
+    def key(each: tuple[int, Step]) -> tuple[int, list[Node]]:
+        level, step = each
+        return level, [(places[number], column) for number, column in (step.near, step.far)]
+
+    return sorted(reached, key=key)
+
+
+def walk(index: Index, start: Node, side: Side, before: datetime | None) -> Iterator[list[Step]]:
+    """The edges at each depth."""
     edges = _edges(index, start, side, before)
-    seen, frontier, level = {start}, [start], 0
+    seen, frontier = {start}, [start]
     while frontier:
-        level += 1
-        found = _steps(edges, frontier, side)
-        yield from ((level, step) for step in found)
+        yield (found := _steps(edges, frontier, side))
         frontier = sorted({step.far for step in found} - seen)
         seen.update(frontier)
 

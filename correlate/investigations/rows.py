@@ -72,8 +72,13 @@ def marks_note(pii: Sequence[Mark]) -> list[str]:
 
 
 def labels_of(index: Index, ids: Iterable[int]) -> dict[int, tuple[str, str]]:
-    """The label and kind of each dataset."""
-    rows = index.fetch(f"select id, label, kind from labels where id in ({listed(ids)})")
+    """The label and kind of each dataset, in order of name. Ids are in order of arrival."""
+    rows = index.fetch(
+        f"""
+        select l.id, label, l.kind from labels l join dataset_ids d on d.id = l.id
+        where l.id in ({listed(ids)}) order by instance, name
+        """
+    )
     return {number: (label, kind) for number, label, kind in rows}
 
 

@@ -60,7 +60,8 @@ with breaks as (
 seen as (
     select
         target, source, meaning, basis, live, sure, min(time) as since, max(until) as until,
-        arg_min(write_id, time) as write_id, arg_min("user", time) as "user"
+        arg_min(write_id, (time, write_id)) as write_id,
+        arg_min("user", (time, write_id, "user")) as "user"
     from (
         select *, count(*) filter (begins) over (
             partition by target, source, meaning, basis, live, sure order by time, write

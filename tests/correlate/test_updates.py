@@ -289,3 +289,25 @@ def test_a_repeated_run_means_the_same_after_a_checkpoint(history, tmp_path, tex
     history.ingest("openlineage", runs[:-1]).datasets()
     history.ingest("openlineage", runs[-1:])
     assert_as_if_built_at_once(history.trail, tmp_path / "fresh")
+
+
+def test_lineage_is_in_order_of_name_whichever_table_came_first(history):
+    for minute, source in enumerate("za"):
+        copy = statement(minute, "ann", f"insert into s.t select * from s.{source}")
+        history.ingest("sql", [copy], dialect="postgres").datasets()
+    assert history.trail.lineage("s.t")["source"].to_list() == ["db.s.a", "db.s.z"]
+
+
+def test_a_script_gives_way_to_its_late_children(history, tmp_path):
+    def job(minute, kind, text, **more):
+        row = {"job_id": f"j{minute}", "project_id": "p", "user_email": "ann", "state": "DONE"}
+        times = dict.fromkeys(("creation_time", "start_time", "end_time"), at(minute))
+        return row | times | {"job_type": "QUERY", "statement_type": kind, "query": text, **more}
+
+    text, others = "select * from d.t", [job(n, "SELECT", "select 1") for n in range(1, 30)]
+    script = job(0, "SCRIPT", f"{text}; select * from d.skipped")
+    assert history.ingest("bigquery", [script, *others[:12]]).reads("d.t", "query_id") == ["j0"]
+    history.ingest("bigquery", [job(40, "SELECT", text, parent_job_id="j0")])
+    assert history.reads("d.t", "query_id") == ["j40"]
+    history.ingest("bigquery", others[12:])
+    assert_as_if_built_at_once(history.trail, tmp_path / "fresh")
