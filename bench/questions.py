@@ -37,7 +37,7 @@ def ask(folder: Path, *words: str, format: str = "json") -> float:
 
 def scan(history: Path, table: str) -> float:
     start = time.perf_counter()
-    duckdb.connect().execute(_SCAN, [str(history), f"%{table}%"]).to_arrow_table()
+    duckdb.connect().sql(_SCAN, params=[str(history), f"%{table}%"]).to_arrow_table()
     return time.perf_counter() - start
 
 

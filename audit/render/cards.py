@@ -30,7 +30,7 @@ _ANY_TIME = "0000-00-00T00:00:00.000Z"
 _READ_CELLS = (
     "strftime(make_timestamp(epoch_us(time)), '%Y-%m-%dT%H:%M:%S.%gZ')",
     *('"user"', "dataset", "status", "certain", "via", "array_to_string(columns::text[], ', ')"),
-    *("written_by", "job", "run_id", "query_id", "statement"),
+    *("written_by", "job", "run_id", "query_id"),
 )
 
 
@@ -54,7 +54,8 @@ def reads(rows: DuckDBPyRelation, width: int, notes: list[str]) -> Iterator[str]
         return _details({"saw": saw, "job": joined(job, labelled("run", run))}, width)
 
     def batches() -> Iterator[str]:
-        for batch in fetch(rows, _READ_CELLS):
+        text = "statement" if "statement" in rows.columns else "null"
+        for batch in fetch(rows, (*_READ_CELLS, text)):
             yield "".join(
                 [
                     f"{r[0]}{who(*r[1:5])}{what(r[5], r[6])}{whence(r[7], r[8], r[9])}"
