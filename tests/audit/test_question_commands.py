@@ -157,3 +157,14 @@ def test_the_api_raises_one_kind_of_error(store):
 def test_the_reference_is_current():
     page = Path(__file__).parents[2] / "docs" / "commands.md"
     assert page.read_text() == reference(), "run make docs"
+
+
+@pytest.mark.parametrize("format", ["table", "json", "jsonl", "csv"])
+@pytest.mark.parametrize("command", ["who-read", "who-wrote"])
+def test_every_format_does_without_the_sql(ask, command, format):
+    whole, bare = (
+        ask(command, "people", "--format", format, flag)
+        for flag in ("--statements", "--no-statements")
+    )
+    assert (whole.code, bare.code) == (0, 0), bare.err
+    assert "people" in bare.out and len(bare.out) < len(whole.out)
