@@ -1,7 +1,7 @@
 """Who can read a table or a column, by any role and any view, beside who did."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from correlate.answer import Window
@@ -52,10 +52,11 @@ def who_can_read(site: Site, typed: str, window: Window) -> tuple[list[Row], lis
     rights = site.engine.rights(list(shown)) or _declared_rights(declared, list(shown))
     people = People(declared.grants, rights)
     notes = list(rights.notes)
-    reads = _reads(site, shown, column, window)
+    able = _routes(rights, shown, table)
+    reads = _reads(site, shown, column, window, able)
     notes += coverage_notes(site.index, window) if site.index else ["No store says who did read."]
     rows = []
-    for principal, routes in sorted(_routes(rights, shown, table).items()):
+    for principal, routes in sorted(able.items()):
         hidden = asked.difference(*(route.clear for route in routes))
         allowed = [
             asked.intersection(frozenset().union(*(s for c, s in each.items() if c not in masked)))
@@ -68,7 +69,7 @@ def who_can_read(site: Site, typed: str, window: Window) -> tuple[list[Row], lis
         )
         rows.append(
             {
-                **reads.pop(account(principal), _NO_READS if site.index else {}),
+                **reads.pop(principal, _NO_READS if site.index else {}),
                 "principal": principal,
                 "kind": kind,
                 "access": access,
@@ -186,8 +187,13 @@ def _described(route: Route, table: Name) -> str:
 
 
 def _reads(
-    site: Site, shown: Mapping[Name, Shown], column: str | None, window: Window
+    site: Site,
+    shown: Mapping[Name, Shown],
+    column: str | None,
+    window: Window,
+    principals: Collection[str],
 ) -> dict[str, Row]:
+    """By the principal of that very name, or else of that account, or else by the logged name."""
     wanted = [
         {"instance": dataset.instance, "dataset": dataset.name, "name": name.lower()}
         for dataset, relation in site.datasets.items()
@@ -196,16 +202,16 @@ def _reads(
     if not site.index or not wanted:
         return {}
     rows = site.index.fetch(_READS, wanted, *window.parameters().values())
-    return {
-        account(user): {
-            "principal": user,
-            "reads": certain,
-            "possible_reads": every - certain,
-            "last_read": last,
-        }
-        for user, certain, every, last in rows
-        for user in [user or "(unknown)"]
-    }
+    spelt = {account(name): name for name in sorted(principals)}
+    found: dict[str, Row] = {}
+    for logged, certain, every, last in rows:
+        user = logged or "(unknown)"
+        name = user if user in principals else spelt.get(account(user), user)
+        row = found.setdefault(name, {**_NO_READS, "principal": name, "last_read": last})
+        row["reads"] += certain
+        row["possible_reads"] += every - certain
+        row["last_read"] = max(row["last_read"], last)
+    return found
 
 
 def _columns_showing(

@@ -117,3 +117,15 @@ def test_reads_that_the_file_does_not_allow(site, run):
         ("loader", "no role of theirs may read it", 1, "q6"),
     ]
     assert site.trail.grants_violations(since="1h ago").is_empty()
+
+
+def test_accounts_that_differ_only_in_case_keep_their_own_reads(site):
+    site.apply()
+    site.sql('create user "Officer"; grant pii_admin to "Officer"')
+    users = ("Officer", "officer", "officer", "ANALYST", "analyst", "Gone", "gone")
+    log(site, *((1, user, "select id from marts.dim_actors") for user in users))
+    found = site.trail.who_can_read("dim_actors").select("principal", "reads").rows()
+    assert {name: reads for name, reads in found if reads} == {
+        **{"Officer": 1, "officer": 2, "analyst": 2},
+        **{"Gone": 1, "gone": 1},
+    }
