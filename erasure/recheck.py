@@ -87,7 +87,7 @@ def _findings(estate: Estate, kind: str, requests: list[Request]) -> Iterator[Ro
                     was_kept = place.label in _retained(request)
                     yield _row(request, place.label, "delete", rows, _ENDED if was_kept else _BACK)
     for request in requests:
-        for label in _retained(request) & places.keys():
+        for label in sorted(_retained(request) & places.keys()):
             if (request.id, label) in seen or (label in counted and not _is_due(request, label)):
                 continue
             steps = Planner(estate, scope, [request], ()).steps_for(places[label])

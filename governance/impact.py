@@ -40,9 +40,10 @@ _KINDS = ("model", "dataset", "exposure", "user", "job")
 _SHAPING = frozenset(get_args(Role)) - {"output"}
 _USES = {"identity": "pass", "unknown": "unknown"}
 _EDGES = """
-select source, target, since, basis, source_column, target_column, kind, certain
-from edges_by_source where {which} and until >= $1
-order by 1, 2, 3, 4, 5, 6, 7, 8
+select source, target, since, basis, source_column, target_column, e.kind, e.certain
+from edges_by_source e join dataset_ids d on d.id = e.target
+where {which} and until >= $1
+order by 1, d.instance, d.name, 3, 4, 5, 6, 7, 8
 """
 
 
@@ -79,7 +80,7 @@ def spread(start: Spot, onward: Onward) -> dict[Table, Affected]:
 
 def _uses(column: str | None, way: list[Link]) -> Iterator[tuple[str | None, str, bool]]:
     if column is None:
-        yield None, "indirect", True
+        yield None, "indirect", any(link.certain for link in way)
         return
     for name, kind, certain in carry(column, way):
         yield name, "unknown" if column == ALL else _USES.get(kind, "compute"), certain

@@ -32,6 +32,9 @@ where resource_type <> 'macro'
 -- A project's own account of a model beats that of one which only depends on it.
 order by coalesce(package = n.project, false), time, node, revision
 """
+_MODELS = """
+select dbt_node, dataset from dbt_models join dataset_ids d on d.id = dataset order by d.instance
+"""
 _READS = """
 with jobs as (
     select id as statement, max(job) as job, max(dbt_node) as dbt_node
@@ -90,7 +93,7 @@ def datasets_of(index: Index, project: Project) -> dict[str, int]:
     for name, number in index.fetch("select name, id from dataset_names"):
         named[name].add(number)
     found = {n: min(ids) for n in project.relations if len(ids := named[project.name(n)]) == 1}
-    for id_, number in index.fetch("select dbt_node, dataset from dbt_models order by 2"):
+    for id_, number in index.fetch(_MODELS):
         if id_ in project.relations and number in named[project.name(id_)]:
             found[id_] = number
     return found

@@ -31,5 +31,9 @@ select
 from told r
 left join labels v on v.id = r.via
 left join builds b on b.build = r.build
--- A statement that made a copy is told as that copy.
-where coalesce(r.query_id, b.run_id, b.build) not in (select unnest($copies))
+-- A statement that made a copy is told as that copy. Another may have the same query id.
+left join (select distinct statement from write_rows where write_id in (select unnest($copies))) c
+    on c.statement = r.statement
+where c.statement is null and (
+    r.statement is not null or coalesce(r.query_id, b.run_id, b.build) not in (select unnest($copies))
+)

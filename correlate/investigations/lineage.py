@@ -144,6 +144,7 @@ def _steps(edges: Neighbours, nodes: list[Node], side: Side) -> list[Step]:
         if (there, name) != (here, column)
     ]
     best: dict[tuple[Node, Node], Step] = {}
+    found.sort(key=lambda s: (s.origin.basis, s.origin.write_id or ""))
     for step in sorted(found, key=lambda s: (s.near, s.far, not s.certain, s.origin.since, s.kind)):
         best.setdefault((step.near, step.far), step)
     return list(best.values())

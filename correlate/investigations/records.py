@@ -5,7 +5,7 @@ import re
 from correlate.answer import Answer
 from correlate.index import Index
 from correlate.investigations.code import CHANGE_TYPES, CodeChange, code_change, sql_of
-from correlate.investigations.rows import Record, ask, records, relation
+from correlate.investigations.rows import Record, ask, labels_of, records, relation
 from correlate.investigations.why import took_effect, writes_to
 from trail.errors import QuestionError
 
@@ -52,9 +52,9 @@ def _runs(index: Index, wanted: str) -> list[Record]:
 
 def _code(index: Index, run: Record) -> Record:
     change, write = CodeChange("unknown"), run | {"statement": None}
-    outputs = index.fetch("select dataset from write_rows where build = ? order by 1", run["build"])
+    outputs = index.fetch("select dataset from write_rows where build = ?", run["build"])
     if outputs:
-        writes = writes_to(index, outputs[0][0])
+        writes = writes_to(index, next(iter(labels_of(index, (number for (number,) in outputs)))))
         write = next(each for each in writes if each["build"] == run["build"])
         earlier = [w for w in writes[writes.index(write) :] if w["build"] != run["build"]]
         change = code_change(index, write, list(filter(took_effect, earlier)))

@@ -80,7 +80,7 @@ def trace(index: Index, dataset: str, window: Window, *, column: str | None = No
         root=root.dataset,
     )
     rows = moves.union(settled(index, reads)).order(
-        "time nulls first, event = 'view', query_id, dataset"
+        """time nulls first, event = 'view', query_id, dataset, event, "user", via, columns"""
     )
     return Answer(rows, [f"Trace of {focus}.", *focus.notes, *coverage_notes(index, window)])
 

@@ -20,7 +20,7 @@ Row = dict[str, Any]
 # A read through a view uses the grant on the view, which has a row of its own.
 _USES = """
 select a."user", s.role, d.instance, d.name, action, {columns}, a.certain,
-    count(*), min(a.time), max(a.time), arg_max(a.query_id, a.time)
+    count(*), min(a.time), max(a.time), arg_max(a.query_id, (a.time, a.query_id))
 from access_rows a
 join dataset_ids d on d.id = a.dataset
 left join statement_facts s on s.id = a.statement
@@ -156,7 +156,7 @@ def violations(site: Site, window: Window) -> tuple[list[Row], list[str]]:
             "certain": certain,
         }
         for (user, table, reason, certain), uses in sorted(found.items())
-        for latest in [max(uses, key=lambda use: use.last)]
+        for latest in [max(uses, key=lambda use: (use.last, use.query_id or ""))]
     ]
     notes = coverage_notes(_index(site), window)
     notes.append("Reads are judged by the file as it is now, not as it was then.")

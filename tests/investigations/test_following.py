@@ -1,6 +1,6 @@
 """Trace and lineage, which follow data through time."""
 
-from tests.correlate.history import at, event
+from tests.correlate.history import History, at, event, statement
 from tests.correlate.run_sources import manifest, model
 
 TABLE = "etl: create table s.a (id int, email text)"
@@ -122,3 +122,28 @@ def test_a_view_that_only_a_manifest_tells_of(history):
     history.ran(TABLE, "bob: create table s.b as select contact from s.v")
     assert history.trail.lineage("v")["basis"].to_list() == ["declared", "statement"]
     assert traced(history, "a.email", 0) == ["view None v", "copy bob b"]
+
+
+def test_a_reader_whose_query_id_a_copy_also_had_is_traced(history):
+    history.ran(TABLE, "ann: create table s.b as select email from s.a")
+    history.ran(("eve", "select email from s.a", {"query_id": "q1", "start_time": at(5)}))
+    assert traced(history, "a", 0) == ["copy ann b", "read eve a"]
+
+
+def test_ties_do_not_follow_the_order_of_arrival(tmp_path):
+    def answers(*names):
+        history = History(tmp_path / "".join(names))
+        for name in names:
+            history.ran((name, f"create table s.{name} (email text)", {"query_id": name}))
+            history.datasets()
+        lines = (
+            TABLE,
+            "etl: create or replace view s.x as select email from s.a",
+            "etl: create or replace view s.y as select email from s.a",
+            "etl: create view s.z as select email from s.x union all select email from s.y",
+        )
+        rows = [statement(n, *line.split(": ")) for n, line in enumerate(lines, 1)]
+        trail = history.ingest("sql", rows, dialect="postgres").trail
+        return trail.trace("a", since=at(9)).to_dicts(), trail.impact("a.email").to_dicts()
+
+    assert answers("x", "y") == answers("y", "x")

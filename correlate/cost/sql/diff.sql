@@ -49,7 +49,7 @@ steps as (
         end as commit
     from splits
     where high > low * 1.2
-    qualify row_number() over (partition by {fields} order by dearer_runs desc, work, strength desc) = 1
+    qualify row_number() over (partition by {fields} order by dearer_runs desc, work, strength desc, started) = 1
 ),
 summed as (
     select

@@ -39,7 +39,7 @@ left join build_teams using (build)
 group by claim;
 
 create temp table known_nodes as
-select node, arg_max(invocation, time) as latest
+select node, arg_max(invocation, (time, invocation)) as latest
 from (
     select node, invocation, time from facts.dbt_nodes
     union all select node, null, null from facts.dbt_results

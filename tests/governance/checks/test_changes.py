@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from audit import AuditError
+from correlate.investigations.columns import Link
 from governance.certification import Result, badge
+from governance.impact import spread
 from governance.priorities import ranked
 from governance.project import Project
 from ingest.dbt.sections import load_manifest
@@ -71,6 +73,15 @@ def test_a_column_that_shapes_rows_needs_a_version(trail):
     assert (uses(rows)["model", "pairs"], uses(rows)["model", "after"]) == (["join"], ["indirect"])
     assert set(rows["recommendation"]) == {"new_version"}
     assert uses(trail.impact("m.day"))["model", "days"] == ["partition", "pass"]
+
+
+def test_a_doubtful_write_is_not_certainly_affected():
+    onward = {
+        "a": {"b": [[Link("id", None, "filter")]]},
+        "b": {name: [[Link(None, None, "traced", name == "sure")]] for name in ("sure", "maybe")},
+    }
+    found = spread(("a", "id"), lambda table: onward.get(table, {}))
+    assert {name for name, how in found.items() if not how.certain} == {"maybe"}
 
 
 def test_peoples_own_statements_say_how_they_use_it(trail):
