@@ -18,6 +18,7 @@ Row = dict[str, Any]
 
 _JOB_NAME = re.compile(r"projects/([^/]+)/(?:locations/[^/]+/)?jobs/([^/]+)")
 _PERMISSION_DENIED = "7"
+_ON_DEMAND = "unreserved"
 _JOBS_IN_ENTRY = (
     ("metadata", "jobChange", "job"),
     ("metadata", "jobInsertion", "job"),
@@ -75,6 +76,7 @@ def job_rows(job: Document, user: str | None = None) -> Iterator[Row]:
     )
     changed = dig(totals, "numDmlAffectedRows")
     labels = dig(configuration, "labels")
+    reservation = dig(statistics, "reservation_id", "reservation")
     yield {
         "project": project,
         "query_id": job_id,
@@ -95,7 +97,7 @@ def job_rows(job: Document, user: str | None = None) -> Iterator[Row]:
         "bytes_scanned": dig(totals, "totalBytesProcessed", "totalProcessedBytes"),
         "bytes_billed": dig(totals, "totalBytesBilled", "totalBilledBytes"),
         "compute_ms": dig(totals, "totalSlotMs"),
-        "warehouse": dig(statistics, "reservation_id", "reservation"),
+        "warehouse": None if reservation == _ON_DEMAND else reservation,
         "cache_hit": dig(totals, "cacheHit"),
         "statement_type": statement_type,
         "job_type": job_type,
@@ -179,7 +181,9 @@ def _table_event(payload: Document, resource: str) -> tuple[Document | None, Rep
     if (event := metadata.get("tableDataRead")) is not None:
         if event.get("reason") in ("GET_QUERY_RESULTS_REQUEST", "QUERY_REQUEST"):
             return None, Report()  # The job's own results, on their way to its client.
-        return event, Report((Touched(dataset, _fields(event, "fields")),))
+        # Part of the list would pass for all of it, and hide who read the other columns.
+        columns = None if event.get("fieldsTruncated") else _fields(event, "fields")
+        return event, Report((Touched(dataset, columns),))
     if (event := metadata.get("tableDataChange")) is not None:
         return event, Report(writes=(Touched(dataset),))
     if (event := metadata.get("tableDeletion")) is not None:

@@ -100,3 +100,9 @@ class Event(Part):
     statistics: Statistics = field(default_factory=Statistics)
     io_metadata: Io = field(default_factory=Io)
     failure_info: Failure | None = None
+
+
+class Envelope(Part):
+    """What the Kafka listener puts around an event."""
+
+    event_payload: Event | None = None

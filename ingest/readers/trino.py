@@ -14,7 +14,7 @@ from ingest.flat_rows import STEP_BYTES, FlatRows, in_batches
 from ingest.forms.documents import Documents, is_json, read_documents
 from ingest.forms.objects import json_fault
 from ingest.history.statements import Layout, to_batch
-from ingest.history.trino_event import Context, Event, Failure, Metadata
+from ingest.history.trino_event import Context, Envelope, Event, Failure, Metadata
 from ingest.history.trino_tables import report_of
 from ingest.records import Records
 from ingest.sniff import wrong_kind
@@ -31,6 +31,7 @@ LAYOUT = Layout(
 )
 _SECONDS = re.compile(r"PT(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?")
 _DECODER = msgspec.json.Decoder(Event, strict=False)
+_ENVELOPE_DECODER = msgspec.json.Decoder(Envelope, strict=False)
 _NO_FAILURE = Failure()
 
 
@@ -46,7 +47,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Batch]:
 def trimmed(event: bytes) -> bytes:
     """Without its plans, which are too large for a broker. An unreadable event is left as it is."""
     try:
-        return msgspec.json.encode(_DECODER.decode(event))
+        return msgspec.json.encode(_decode(event))
     except (ValueError, RecursionError):
         return event
 
@@ -62,7 +63,7 @@ def _convert(parts: Iterable[Documents], options: ReadOptions) -> Batch:
         progress = documents.progress
         for line, text in documents.numbered():
             try:
-                event = _DECODER.decode(text)
+                event = _decode(text)
             except (ValueError, RecursionError) as error:
                 reject(rejected, line, json_fault(error), text)
             else:
@@ -71,6 +72,15 @@ def _convert(parts: Iterable[Documents], options: ReadOptions) -> Batch:
     rows = flat.frame().with_columns(pl.when(texts != "").then(texts))
     records = Records(rows, rejected, progress)
     return to_batch(rows, records, LAYOUT, options, options.origin("trino"))
+
+
+def _decode(text: bytes) -> Event:
+    try:
+        return _DECODER.decode(text)
+    except msgspec.ValidationError:
+        if event := _ENVELOPE_DECODER.decode(text).event_payload:
+            return event
+        raise
 
 
 def _row(event: Event, options: ReadOptions) -> dict[str, str | None]:

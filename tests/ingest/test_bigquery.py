@@ -124,6 +124,18 @@ def test_audit_entries_join_their_job(one):
     assert cut["revision"] < one(JOB)["revision"]
 
 
+def test_a_cut_list_of_fields_does_not_say_which_were_read(one):
+    cut = {"fields": ["a"], "fieldsTruncated": True, "jobName": "projects/p/jobs/j1"}
+    assert touched(one(entry({"tableDataRead": cut})), "reads") == {"p.d.t": {}}
+
+
+@pytest.mark.parametrize(("logged", "stored"), [("unreserved", None), ("p:US.etl", "p:US.etl")])
+def test_a_job_on_demand_has_no_reservation(one, logged, stored):
+    record = job_change({"queryConfig": {"query": "select 1"}})
+    record["protoPayload"]["metadata"]["jobChange"]["job"]["jobStats"]["reservation"] = logged
+    assert one(record)["warehouse"] == stored
+
+
 def test_an_extract_is_a_read_and_an_export(one):
     extract = {"sourceTable": "projects/p/datasets/d/tables/t", "destinationUris": ["gs://b/x"]}
     row = one(job_change({"extractConfig": extract}))

@@ -43,6 +43,17 @@ def test_a_completed_event(one, form):
     assert pick(row, "compute_ms", "execution_ms") == (48, 61500)
 
 
+def test_an_event_of_the_kafka_listener(one):
+    bare = event({"tables": [table("pay")]})
+    assert one({"eventPayload": bare, "eventMetadata": {}}) == one(bare)
+
+
+def test_a_wrapped_event_is_set_aside_for_its_own_fault(tmp_path):
+    records = [event(), {"eventPayload": {"metadata": {"queryId": "q2"}}}]
+    _, (rejected,) = read_export("trino", tmp_path, records)
+    assert "`context`" in rejected.cause
+
+
 def test_a_created_event_comes_first(one):
     created = one(event({"queryState": "QUEUED"}, endTime=None))
     assert pick(created, "key", "revision", "status") == (one(event())["key"], 1, "running")
