@@ -2,9 +2,10 @@
 with last_write as (
     select
         dataset as id,
-        arg_max(operation, time) filter (effect <> 'changes') as replaced_by,
-        coalesce(arg_max(effect, time) = 'removes', false) as dropped,
-        arg_max(dbt_node, time) as dbt_node
+        arg_max(operation, (time, effect <> 'removes', write_id)) filter (effect <> 'changes') as replaced_by,
+        -- Where times tie, an erasure must still look in the table.
+        coalesce(arg_max(effect, (time, effect <> 'removes')) = 'removes', false) as dropped,
+        arg_max(dbt_node, (time, write_id)) as dbt_node
     from write_rows
     where status = 'ok' and certain
     group by 1

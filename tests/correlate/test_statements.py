@@ -2,6 +2,8 @@
 
 import pytest
 
+from correlate.graph import load_graph
+from correlate.index import open_index
 from tests.correlate.history import History, at, statement
 from trail.errors import QuestionError
 
@@ -305,3 +307,11 @@ def test_the_sql_is_left_out_of_a_long_range_unless_asked_for(history, monkeypat
         assert "statement" not in ask("t").columns and "--statements" in trail.notes[-1]
         assert ask("t", statements=True)["statement"].to_list() == [text, text]
         assert ask("t", since=at(300))["statement"].to_list() == [text]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_table_dropped_and_made_at_one_instant_may_still_exist(history, order):
+    texts = ["drop table s.t", "create table s.t (id int)"][::order]
+    rows = [statement(0, "ann", text, query_id=f"q{n}") for n, text in enumerate(texts)]
+    with open_index(history.ingest("sql", rows, dialect="postgres").trail.settings) as index:
+        assert [node.dropped for node in load_graph(index).nodes.values()] == [False]
