@@ -26,6 +26,7 @@ CALL_SECONDS = 25
 CLOSING_SECONDS = 1
 _HANGING_UP_SECONDS = 5
 _FAILURE = re.compile(r"Bootstrap connection to \S+ failed: (?:Kafka\w+: )?(.*) \(backoff .*")
+_TIMED_OUT = re.compile("timed ?out|timeout", re.IGNORECASE)
 _HUNG_UP = "; a broker hangs up when authentication fails, so check kafka.sasl and kafka.tls"
 
 
@@ -111,7 +112,9 @@ class _Refusals(logging.Handler):
     latest = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if found := _FAILURE.fullmatch(record.getMessage()):
+        found = _FAILURE.fullmatch(record.getMessage())
+        # The last try gets only what is left of the time, so its timeout says nothing.
+        if found and not (self.latest and _TIMED_OUT.search(found[1])):
             self.latest = found[1] + (_HUNG_UP if "disconnected" in found[1] else "")
 
 

@@ -149,7 +149,12 @@ def test_the_forms_agree_and_the_richer_wins(request, fixture):
         request.getfixturevalue(fixture)[f].sort("key") for f in (".log", ".csv", ".json")
     )
     shared = ["key", "query_id", "parent_query_id", "user", "text", "status", "error", "report"]
-    assert text.select(shared).rows() == csv.select(shared).rows() == json.select(shared).rows()
+    assert csv.select(shared).rows() == json.select(shared).rows()
+    if fixture == "forms":
+        # The server reads another clock for %t, which can be in the second before. Ids hold it.
+        shared = shared[3:]
+        text, csv = (each.sort(*shared, "revision") for each in (text, csv))
+    assert text.select(shared).rows() == csv.select(shared).rows()
     assert (text["revision"] < csv["revision"]).all()
 
 
