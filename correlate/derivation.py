@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import duckdb
@@ -159,9 +160,9 @@ class Derivation:
         columns = ([column.to_pylist() for column in batch.columns] for batch in rows)
         statements = ((s.end, s) for each in columns for s in map(Statement, *each))
         told: list[Run | Description] = [*self._runs, *self._descriptions]
-        others = sorted(((replayed_at(each), each) for each in told), key=_time)
+        others = sorted(((replayed_at(each), each) for each in told), key=itemgetter(0))
         pending = (each for each in others if each[0] >= self._since)
-        return iter(heapq.merge(statements, pending, key=_time))
+        return iter(heapq.merge(statements, pending, key=itemgetter(0)))
 
     def _save(self, place: Place) -> None:
         """A run is kept while it may have to be folded again with others of its family."""
@@ -185,10 +186,6 @@ class Derivation:
                 if outcome := outcomes.get(key):
                     outcome.meaning = suspects().added_to(outcome.meaning, text, origin, start)
         world.lookups.now = NEVER
-
-
-def _time(event: tuple[int, object]) -> int:
-    return event[0]
 
 
 def _not_followed(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from correlate.bound import ALL, Bound
 from correlate.catalog import Catalog, Located, View
@@ -12,6 +12,8 @@ from correlate.session import Stone
 from trail.names import Dataset
 from trail.shapes import Step
 
+K = TypeVar("K")
+V = TypeVar("V")
 Source = tuple[Located, ...] | Stone
 Columns = tuple[str, ...] | None
 _Wanted = tuple[frozenset[str] | None, frozenset[str]]
@@ -44,10 +46,8 @@ class Deriver:
     def _bind(self, step: Step, schemas: tuple[Columns, ...]) -> tuple[Bound, bool]:
         key = (id(step), schemas)
         if key not in self._bound:
-            if len(self._bound) > _CACHED_BINDINGS:
-                self._bound.clear()
             bound = bind(step, schemas[:-1], schemas[-1])
-            self._bound[key] = (step, bound, bound.is_settled)
+            _keep(self._bound, key, (step, bound, bound.is_settled))
         return self._bound[key][1:]
 
     def _columns(self, source: Source, time: int) -> Columns:
@@ -62,9 +62,7 @@ class Deriver:
             return self._reads(bound, sources, time)
         key = (id(bound), tuple(sources))
         if key not in self._read:
-            if len(self._read) > _CACHED_BINDINGS:
-                self._read.clear()
-            self._read[key] = (bound, list(self._reads(bound, sources, time)))
+            _keep(self._read, key, (bound, list(self._reads(bound, sources, time))))
         return self._read[key][1]
 
     def _reads(self, bound: Bound | None, sources: Sequence[Source], time: int) -> Iterator[Read]:
@@ -118,9 +116,7 @@ class Deriver:
             return self._derive(bound, sources)
         key = (id(bound), tuple(sources))
         if key not in self._derived:
-            if len(self._derived) > _CACHED_BINDINGS:
-                self._derived.clear()
-            self._derived[key] = (bound, self._derive(bound, sources))
+            _keep(self._derived, key, (bound, self._derive(bound, sources)))
         return self._derived[key][1]
 
     def _derive(self, bound: Bound | None, sources: Sequence[Source]) -> Derived:
@@ -158,6 +154,12 @@ class Deriver:
         for source, inner in zip(view.sources, _by_table(len(view.sources), used), strict=True):
             for dataset, certain in source:
                 yield Read(dataset, *inner, None, certain and view.certain)
+
+
+def _keep(cache: dict[K, V], key: K, value: V) -> None:
+    if len(cache) > _CACHED_BINDINGS:
+        cache.clear()
+    cache[key] = value
 
 
 def _feeding(bound: Bound, name: str) -> Iterator[tuple[int, str, bool]]:

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from correlate.scripts import FOLDER, script
-from correlate.supplements import CANNOT_KEEP, attach, supplement, work_out
+from correlate.supplements import CANNOT_KEEP, SESSION_SETTINGS, attach, supplement, work_out
 from trail.catalog import SharedCatalog, current_state, open_catalog
 from trail.errors import QuestionError, StoreError
 from trail.files import check_on_disk
@@ -140,7 +140,7 @@ def _connect(database: str, scratch: Path) -> duckdb.DuckDBPyConnection:
             "temp_directory": str(scratch / "spill"),
         },
     )
-    db.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+    db.execute(SESSION_SETTINGS)
     return db
 
 

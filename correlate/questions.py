@@ -9,12 +9,12 @@ from correlate.answer import Answer, Window, iso
 from correlate.cost.views import expose_cost_views
 from correlate.index import Index
 from correlate.lookup import Known, find_dataset
+from correlate.lookups import NEVER
 from correlate.silence import coverage_notes
 from trail import health
 from trail.errors import QuestionError
 from trail.settings import Settings
 
-_ALWAYS = 2**62
 _MOST_TEXTS_SCANNED = 250_000
 
 
@@ -141,7 +141,7 @@ def _earliest_start(index: Index, window: Window) -> datetime:
 
 def _names_over_time(index: Index, known: Known) -> list[dict[str, int]]:
     """The dataset at all times, and each name that was renamed to it, while it was that table."""
-    lives = [{"id": known.id, "since": -_ALWAYS, "until": _ALWAYS}]
+    lives = [{"id": known.id, "since": -NEVER, "until": NEVER}]
     for life in lives:
         earlier = index.fetch(
             """
@@ -157,7 +157,7 @@ def _names_over_time(index: Index, known: Known) -> list[dict[str, int]]:
             *life.values(),
         )
         for former, until, since in earlier:
-            found = {"id": former, "since": since or -_ALWAYS, "until": until - 1}
+            found = {"id": former, "since": since or -NEVER, "until": until - 1}
             if former not in (known.id, None) and found not in lives:
                 lives.append(found)
     return lives

@@ -14,6 +14,7 @@ from trail.errors import StoreError
 from trail.folder import StoreFolder
 
 Work = Callable[[duckdb.DuckDBPyConnection], object]
+SESSION_SETTINGS = "set TimeZone = 'UTC'; set enable_progress_bar = false"
 CANNOT_KEEP = (OSError, StoreError, duckdb.OperationalError, duckdb.FatalException)
 """A full or read-only disk must not stop a question: it then works in memory."""
 
@@ -59,5 +60,5 @@ def supplement(
 def work_out(db: duckdb.DuckDBPyConnection, database: str, name: str, work: Work) -> None:
     db.execute(f"attach {duckdb.ConstantExpression(database)} as {name}")
     with closing(db.cursor()) as own:  # Its temporary tables go with it.
-        own.execute("use trail; set TimeZone = 'UTC'; set enable_progress_bar = false")
+        own.execute(f"use trail; {SESSION_SETTINGS}")
         work(own)
